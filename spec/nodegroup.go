@@ -16,7 +16,7 @@ type NodeGroup struct {
 	MaxCount int `json:"maxCount,omitzero"`
 	// Paused keeps the group but runs no nodes.
 	Paused bool `json:"paused,omitzero"`
-	// CapacityReservation is the ID of a reservation or Capacity Block, or auto for an active one with room.
+	// CapacityReservation is the ID of a reservation or Capacity Block, auto for an active one with room, or hold to make one, which bills at once.
 	CapacityReservation string `json:"capacityReservation,omitzero"`
 	// Spot launches Spot Instances.
 	Spot bool `json:"spot,omitzero"`
@@ -80,6 +80,10 @@ const AllZones = "all"
 // AutoReservation is the CapacityReservation that picks an active reservation of
 // the group's type that has enough free instances.
 const AutoReservation = "auto"
+
+// HoldReservation is the CapacityReservation that makes an On-Demand Capacity Reservation for the group before
+// anything else, and cancels it with the group's nodes. It bills at the On-Demand price, used or not.
+const HoldReservation = "hold"
 
 // Types returns the instance types that the group may launch, best first.
 func (g NodeGroup) Types() []string {

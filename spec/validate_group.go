@@ -41,7 +41,7 @@ var (
 		"use up to 40 lower-case letters, digits and hyphens, like gpu",
 	}
 	instanceTypeForm = like("an instance type", `[a-z][a-z0-9-]*\.[a-z0-9-]+`, "p5.48xlarge")
-	reservationForm  = like("auto or a reservation's ID", `auto|cr-[0-9a-f]+`, "cr-0123456789abcdef0")
+	reservationForm  = like("auto, hold or a reservation's ID", `auto|hold|cr-[0-9a-f]+`, "cr-0123456789abcdef0")
 	zoneForm         = like("a zone's name or ID", `[a-z0-9]+(-[a-z0-9]+)+`, "us-west-2a or usw2-az1")
 	groupIDForm      = like("a security group's ID", `sg-[0-9a-f]+`, "sg-0123456789abcdef0")
 	keyPairForm      = like("the name of an EC2 key pair", `[!-~]([ -~]{0,253}[!-~])?`, "my-key, and give neither a file nor the key itself")
@@ -207,6 +207,10 @@ func (v *validator) capacity(at string, g NodeGroup) {
 	v.optional(at+"capacityReservation", g.CapacityReservation, reservationForm)
 	if g.Spot && g.CapacityReservation != "" {
 		v.add(at+"spot", "true", "cannot be used with capacityReservation", "remove one of the two")
+	}
+	if g.MaxCount > 0 && g.CapacityReservation == HoldReservation {
+		v.add(at+"maxCount", strconv.Itoa(g.MaxCount), "cannot be used with capacityReservation: hold, which follows count and not an autoscaler",
+			"remove one of the two")
 	}
 }
 

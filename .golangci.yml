@@ -53,10 +53,14 @@ linters:
           <<: *layer
           files: ["${base-path}/internal/aws/awsconfig/*.go", "!$test"]
           allow: [&awsapi github.com/efastack/efastack/internal/aws/awsapi$, *spec]
+        pricing:
+          <<: *layer
+          files: ["${base-path}/internal/aws/pricing/*.go", "!$test"]
+          allow: [&awsconfig github.com/efastack/efastack/internal/aws/awsconfig$, *awsapi, *spec]
         kube:
           <<: *layer
           files: ["${base-path}/internal/kube/*.go", "!$test"]
-          allow: [&awsconfig github.com/efastack/efastack/internal/aws/awsconfig$, *awsapi, *spec]
+          allow: [*awsconfig, *awsapi, *spec]
         # Nodes and cleanup.
         userdata:
           <<: *layer
@@ -75,6 +79,7 @@ linters:
           files: ["${base-path}/internal/nodes/preflight/*.go", "!$test"]
           allow: [
             &capacity github.com/efastack/efastack/internal/nodes/capacity$, &kube github.com/efastack/efastack/internal/kube$,
+            &pricing github.com/efastack/efastack/internal/aws/pricing$,
             github.com/efastack/efastack/internal/nodes/readiness$, *userdata, *tagkey, *awsapi, *spec]
         readiness:
           <<: *layer
@@ -159,12 +164,12 @@ linters:
           <<: *layer
           files: ["${base-path}/driver/*.go", "!$test"]
           allow: [
-            &lockowner github.com/efastack/efastack/internal/proc/lockowner$, *stack,
+            &lockowner github.com/efastack/efastack/internal/proc/lockowner$, *stack, *pricing,
             *infra, *fleet, *preflight, *readiness, *provider, *cleanup, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *pullrequest, *proc, *spec]
         comment:
           <<: *layer
           files: ["${base-path}/internal/pullrequest/comment/*.go", "!$test"]
-          allow: [&driver github.com/efastack/efastack/driver$, *spec]
+          allow: [&driver github.com/efastack/efastack/driver$, *pricing, *spec]
         attach:
           <<: *layer
           files: ["${base-path}/internal/attach/*.go", "!$test"]
@@ -204,7 +209,7 @@ linters:
             - "!${base-path}/{sandbox,tools,examples}/**"
             - "!${base-path}/{spec,efa,cleanup,provider,infra,nodegroups,stack,driver,efatest,cmd/pulumi-resource-efastack}/*.go"
             - "!${base-path}/internal/{attach,eksctl,poll,proc,junit,framework,components,pullrequest,kube,watch,fleet,sandboxenv,yamlfile}/*.go"
-            - "!${base-path}/internal/aws/{tagkey,awsapi,awsconfig,iampolicy}/*.go"
+            - "!${base-path}/internal/aws/{tagkey,awsapi,awsconfig,iampolicy,pricing}/*.go"
             - "!${base-path}/internal/kube/{diagnose,collective,workload}/*.go"
             - "!${base-path}/internal/nodes/{userdata,capacity,preflight,readiness}/*.go"
             - "!${base-path}/internal/proc/{lockowner}/*.go"

@@ -27,6 +27,20 @@ type Plan struct {
 	NodeGroups []PlannedGroup `json:"nodeGroups"`
 	// Findings are the preflight's.
 	Findings []Finding `json:"findings"`
+	// Account and Region are where the stack is, or would be.
+	Account string `json:"account"`
+	Region  string `json:"region"`
+	// GuestOf is the existing cluster of a stack that has only node groups.
+	GuestOf string `json:"guestOf,omitzero"`
+	// RemovedGroups are the node groups that the stack has and the spec has not. Their Count is 0.
+	RemovedGroups []PlannedGroup `json:"removedGroups,omitzero"`
+	// Cost is what the stack would cost afterwards. OldCost is what it costs now, and is nil for a new stack.
+	Cost    *Cost `json:"cost"`
+	OldCost *Cost `json:"oldCost,omitzero"`
+	// TTL is how long after the Up the stack would expire, or 0 for never.
+	TTL spec.Duration `json:"ttl,omitzero"`
+	// CostUntilExpiry is the hourly cost times the TTL. It is nil if the cost is unknown, or the stack never expires.
+	CostUntilExpiry *float64 `json:"costUntilExpiry"`
 }
 
 // PlannedGroup is a node group in a Plan.
@@ -34,6 +48,10 @@ type PlannedGroup struct {
 	Name          string   `json:"name"`
 	InstanceTypes []string `json:"instanceTypes"`
 	Count         int      `json:"count"`
+	// OldCount is how many nodes the group has now. It is nil for a group that the stack does not have yet.
+	OldCount *int `json:"oldCount,omitzero"`
+	// Capacity is how its nodes are bought: on-demand, spot, reserved, held or capacity-block.
+	Capacity string `json:"capacity"`
 	// MinCount and MaxCount are set for a group whose size is an autoscaler's. Count is then only its first size.
 	MinCount int `json:"minCount,omitempty"`
 	MaxCount int `json:"maxCount,omitempty"`

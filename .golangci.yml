@@ -177,7 +177,7 @@ linters:
         sandboxpreview:
           <<: *layer
           files: ["${base-path}/internal/sandboxenv/sandboxpreview/*.go", "!$test"]
-          allow: [&sandboxenv github.com/efastack/efastack/internal/sandboxenv$, *driver, *sandbox, *readiness, *capacity, *awsapi, *spec]
+          allow: [&sandboxenv github.com/efastack/efastack/internal/sandboxenv$, *driver, *sandbox, *readiness, *capacity, *pricing, *awsapi, *spec]
         efatest:
           <<: *layer
           files: ["${base-path}/efatest/*.go", "!$test"]

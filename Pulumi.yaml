@@ -17,6 +17,9 @@ config:
   maxStacks:
     description: Refuses a new stack while this many are alive
     default: ""
+  maxHourlyCost:
+    description: Refuses an up after which the stack could cost more than this many dollars an hour
+    default: ""
   tags:
     description: Tags for every AWS resource
     default: ""

@@ -60,7 +60,8 @@ func (s *Stack) check(ctx context.Context, run *prepared) ([]Finding, error) {
 		}
 		admitted <- errors.Join(taken, fleet.Admit(ctx, run.cfg, s.Name(), wanted.MaxStacks))
 	}()
-	found := preflight.Check(ctx, run.cfg, s.Name(), wanted, run.args.Survey, run.surveyErr)
+	priced := start(func() preflight.Findings { return preflight.CheckCost(ctx, run.cfg, s.Name(), wanted, run.args.Survey) })
+	found := append(preflight.Check(ctx, run.cfg, s.Name(), wanted, run.args.Survey, run.surveyErr), priced()...)
 	refused := spec.Join(<-admitted)
 
 	problems, _ := errors.AsType[spec.Problems](refused)

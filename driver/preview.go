@@ -13,7 +13,9 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
+	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/nodes/capacity"
+	"github.com/efastack/efastack/internal/nodes/preflight"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -101,22 +103,33 @@ func (s *Stack) Preview(ctx context.Context, wanted spec.Spec) (Plan, error) {
 	if err := s.writeConfig(run.stack.Workspace().WorkDir(), run.stored, wanted, run.args.Identity); err != nil {
 		return Plan{}, err
 	}
-	checked := make(chan []Finding, 1)
-	go func() {
-		findings, _ := s.check(ctx, run)
-		checked <- findings
-	}()
+	findings := start(func() []Finding {
+		found, _ := s.check(ctx, run)
+		return found
+	})
+	cost := start(func() *Cost { return preflight.Cost(ctx, run.cfg, s.Name(), wanted, run.args.Survey) })
+	account := start(func() string {
+		if run.hasRecord() {
+			return run.record.Account.ID
+		}
+		caller, _ := awsconfig.Caller(ctx, run.cfg) // The program asks too, and reports any failure.
+		return caller.AccountID
+	})
 	j, err := s.operate(run.stack, run.program, func(stream chan<- events.EngineEvent) error {
 		_, err := run.stack.Preview(ctx, optpreview.EventStreams(stream), optpreview.Parallel(parallel))
 		return err
 	})
-	plan := Plan{New: len(run.deployment.Resources) == 0, NodeGroups: []PlannedGroup{}, Findings: <-checked}
+	plan := Plan{
+		New: len(run.deployment.Resources) == 0, NodeGroups: []PlannedGroup{}, Findings: findings(),
+		Account: account(), Region: run.cfg.Region, GuestOf: wanted.WithDefaults().Cluster.Name, TTL: run.args.Spec.TTL,
+	}
 	if err == nil {
 		plan.Changes = append([]Change{}, j.changes...)
 	}
 	for _, g := range wanted.WithDefaults().NodeGroups {
 		plan.NodeGroups = append(plan.NodeGroups, plannedGroup(g, run.args.Survey.Groups[g.Name], j.zones[g.Name]))
 	}
+	plan.setCosts(nil, cost())
 	return plan, err
 }
 

@@ -12,7 +12,9 @@ func (s *Site) preflight(ctx *pulumi.Context) error {
 	wanted := s.network.withoutPlaceholders(s.given)
 	// A program cannot read its own state, so the stored version is unknown.
 	refused := preflight.CheckUpdate(ctx.Context(), s.cfg, s.Stack, wanted, s.survey, "")
-	found := preflight.CheckEssentials(ctx.Context(), s.cfg, s.Stack, wanted, s.survey)
+	priced := make(chan preflight.Findings, 1)
+	go func() { priced <- preflight.CheckCost(ctx.Context(), s.cfg, s.Stack, wanted, s.survey) }()
+	found := append(preflight.CheckEssentials(ctx.Context(), s.cfg, s.Stack, wanted, s.survey), <-priced...)
 	if err := spec.Join(refused, found.Err()); err != nil {
 		return err
 	}

@@ -54,6 +54,11 @@ type Options struct {
 	ImageRelease int
 	// Quotas overrides Service Quotas' values, by quota code.
 	Quotas map[string]float64
+	// Prices adds or overrides instance types' On-Demand prices, in dollars an hour. A negative one takes the type off
+	// the price list. 0 is how AWS lists a type that only Capacity Blocks have.
+	Prices map[string]float64
+	// NoSpotPrices leaves out the Spot prices, which are not AWS's but a share of the On-Demand price.
+	NoSpotPrices bool
 }
 
 // Delays are how long operations take. Zero means the default, a second; a negative delay means none.

@@ -67,6 +67,8 @@ func New(opts Options) *Sandbox {
 		opts:     opts.withDefaults(),
 		random:   rand.New(rand.NewPCG(opts.Seed, 0)),
 		sessions: map[string]identity{},
+		// Each has its own, so that nothing that is cached by endpoint passes from one sandbox to another.
+		url: fmt.Sprintf("http://%x.sandbox.invalid", rand.Uint64()),
 	}
 	return &Sandbox{world: w, account: DefaultAccount, region: w.opts.Region}
 }
@@ -95,7 +97,7 @@ func (s *Sandbox) Close() error {
 
 // URL is the endpoint of every service. Unless the sandbox came from [Start], it is a name that never resolves.
 func (s *Sandbox) URL() string {
-	return cmp.Or(s.world.url, "http://sandbox.invalid")
+	return s.world.url
 }
 
 // In returns the same sandbox seen from another account (12 digits) or region. An empty argument stays as it is.

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -160,11 +161,26 @@ func (d *decoder) scalar(key string, n *yaml.Node, into reflect.Value) {
 			return
 		}
 		*target = number
+	case *float64:
+		d.amount(key, n, text, target)
 	default:
 		if slices.ContainsFunc(verbatim, func(suffix string) bool { return strings.HasSuffix(key, suffix) }) {
 			text = n.Value
 		}
 		into.SetString(text)
+	}
+}
+
+// amount reads a limit on money. A 0 would read as not set, which is the opposite of what it says.
+func (d *decoder) amount(key string, n *yaml.Node, text string, into *float64) {
+	number, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err != nil || math.IsNaN(number) || math.IsInf(number, 0):
+		d.add(key, n, text, "is not a number", "write the amount alone, like 100 or 2.50")
+	case number == 0:
+		d.add(key, n, text, "would allow nothing at all", "raise it, or leave it out for no limit")
+	default:
+		*into = number
 	}
 }
 

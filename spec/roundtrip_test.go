@@ -36,6 +36,8 @@ func fill(t *rapid.T, name string, v reflect.Value) {
 		*target = rapid.Bool().Draw(t, name)
 	case *int:
 		*target = rapid.IntRange(-2, 200).Draw(t, name)
+	case *float64:
+		*target = rapid.Float64Range(-2, 1e22).Draw(t, name)
 	case *map[string]string:
 		*target = rapid.MapOfN(word, rapid.OneOf(awkward, rapid.String()), 1, 3).Draw(t, name)
 	default:

@@ -40,6 +40,8 @@ func generateSchema(t *testing.T) string {
 			return &jsonschema.Schema{Type: "boolean", Default: true}
 		case reflect.TypeFor[int]():
 			return &jsonschema.Schema{Type: "integer", Minimum: "0"}
+		case reflect.TypeFor[float64]():
+			return &jsonschema.Schema{Type: "number", ExclusiveMinimum: "0"}
 		case reflect.TypeFor[EndpointAccess]():
 			return choice(endpointChoices)
 		case reflect.TypeFor[ImageFamily]():

@@ -15,6 +15,8 @@ type Spec struct {
 	TTL Duration `json:"ttl,omitzero"`
 	// MaxStacks refuses a new stack while this many are alive. Without it, there is no limit.
 	MaxStacks int `json:"maxStacks,omitzero"`
+	// MaxHourlyCost refuses an up after which the stack could cost more than this an hour, in dollars; in China, in yuan.
+	MaxHourlyCost float64 `json:"maxHourlyCost,omitzero"`
 	// Tags are added to every AWS resource.
 	Tags map[string]string `json:"tags,omitzero"`
 	// IAM fits the stack's roles to an account's rules.

@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -65,6 +66,9 @@ func (s Spec) problems() Problems {
 	v.duration("cleanup.timeout", s.Cleanup.Timeout)
 	if s.MaxStacks < 0 {
 		v.add("maxStacks", strconv.Itoa(s.MaxStacks), "is negative", "leave it out for no limit")
+	}
+	if limit := s.MaxHourlyCost; limit < 0 || math.IsNaN(limit) || math.IsInf(limit, 0) {
+		v.add("maxHourlyCost", fmt.Sprint(limit), "is not a positive amount", "leave it out for no limit")
 	}
 	v.tags("tags", s.Tags)
 	v.optional("vpc.id", s.VPC.ID, vpcForm)

@@ -4,6 +4,7 @@
 # region: us-west-2              # default: your AWS profile's
 kubernetesVersion: "1.36"
 # ttl: 3h                        # lets `efastack reap` destroy the stack after this long
+# maxHourlyCost: 10              # dollars; up refuses a config that could cost more
 # tags: {team: ml}
 
 # iam:

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/pullrequest/comment"
 	"github.com/efastack/efastack/internal/sandboxenv/sandboxpreview"
 	"github.com/efastack/efastack/spec"
@@ -29,9 +30,10 @@ func previewCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "preview",
 		Short: "Show what up would change",
-		Long: "Show what up would change, with the preflight's findings. It changes nothing, and leaves no stack behind.\n" +
+		Long: "Show what up would change and what the stack would cost, with the preflight's findings.\n" +
+			"It changes nothing, and leaves no stack behind.\n" +
 			"With --against, the base config is brought up in the sandbox and the change is previewed there; without --sandbox,\n" +
-			"the preflight still runs in your account.",
+			"the preflight and the prices are still your account's.",
 		Example: "  efastack preview --stack dev\n  efastack preview --expect-no-changes\n" +
 			"  efastack preview --pr 12 --comment\n  efastack preview --pr 12 --sandbox --against base.yaml --markdown",
 		Args: cobra.NoArgs,
@@ -83,6 +85,7 @@ func (a *app) preview(ctx context.Context, f *previewFlags) error {
 		writeCaveats(a.say, r)
 		writeFindings(a.say, r.Findings)
 		writePlan(a.print, r.Plan)
+		writeCost(a.print, r)
 	}
 	if f.comment && ctx.Err() == nil {
 		errs = append(errs, a.comment(ctx, pr, r.Markdown()))
@@ -107,7 +110,8 @@ func (a *app) runPreview(ctx context.Context, f *previewFlags, r *comment.Review
 		if f.identity.Region, err = checkRegion(f.identity.Region); err != nil {
 			return err
 		}
-		return a.previewInSandbox(ctx, f, f.inRegion(wanted), r)
+		_, err = a.previewInSandbox(ctx, f, f.inRegion(wanted), r)
+		return err
 	}
 	s, wanted, err := f.openWithSpec(ctx, a)
 	r.Secrets = append(r.Secrets, comment.Secrets(wanted)...)
@@ -125,19 +129,26 @@ func (a *app) runPreview(ctx context.Context, f *previewFlags, r *comment.Review
 	if findings == nil {
 		return err
 	}
-	err = a.previewInSandbox(ctx, f, wanted, r)
+	base, err := a.previewInSandbox(ctx, f, wanted, r)
+	if r.Cost != nil {
+		r.Plan = s.Reprice(ctx, r.Plan, base, wanted)
+	}
 	r.Findings, r.Checked = findings, true
 	return err
 }
 
-func (a *app) previewInSandbox(ctx context.Context, f *previewFlags, wanted spec.Spec, r *comment.Review) error {
+// previewInSandbox returns the base config that it started from, if any.
+func (a *app) previewInSandbox(ctx context.Context, f *previewFlags, wanted spec.Spec, r *comment.Review) (*spec.Spec, error) {
 	r.Secrets = append(r.Secrets, comment.Secrets(wanted)...)
 	region := cmp.Or(a.env.Get("AWS_REGION"), a.env.Get("AWS_DEFAULT_REGION"))
 	opts := sandboxpreview.Options{Stack: r.Stack, Region: region, Wanted: wanted, Progress: a.stderr}
+	if !f.sandbox {
+		opts.Wanted.MaxHourlyCost = 0 // It was checked in the real account.
+	}
 	if f.against != "" {
 		switch base, err := spec.Load(a.path(f.against)); {
 		case errors.Is(err, fs.ErrNotExist):
-			return badInput("--against %q: there is no such file", f.against)
+			return nil, badInput("--against %q: there is no such file", f.against)
 		case err != nil:
 			// A broken base config is no error, because the pull request may be the fix for it.
 			r.Caveats = append(r.Caveats, "--against: the base config has mistakes, so this starts from no stack at all")
@@ -150,7 +161,7 @@ func (a *app) previewInSandbox(ctx context.Context, f *previewFlags, wanted spec
 	}
 	plan, caveats, err := sandboxpreview.Preview(ctx, opts)
 	r.Plan, r.Caveats = plan, append(r.Caveats, caveats...)
-	return err
+	return opts.Base, err
 }
 
 func writeCaveats(line func(string, ...any), r comment.Review) {
@@ -187,5 +198,12 @@ func writePlan(line func(string, ...any), plan driver.Plan) {
 		line("1 change.")
 	default:
 		line("%d changes.", len(plan.Changes))
+	}
+}
+
+func writeCost(line func(string, ...any), r comment.Review) {
+	line("%s: %s", r.CostTitle(), r.CostSummary())
+	for _, note := range pricing.Notes(r.Cost) {
+		line("  %s", note)
 	}
 }

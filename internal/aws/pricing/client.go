@@ -1,6 +1,7 @@
 package pricing
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,9 +83,8 @@ func (c *Client) line(ctx context.Context, item Item) Line {
 	line.MaxHourly, line.Unknown = list.times(item.most())
 	if item.Count > 0 {
 		var why string
-		if line.Hourly, why = now.times(item.Count); why != "" {
-			line.Unknown = why
-		}
+		line.Hourly, why = now.times(item.Count)
+		line.Unknown = cmp.Or(line.Unknown, why)
 	}
 	return line
 }

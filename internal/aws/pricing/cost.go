@@ -51,6 +51,8 @@ type Item struct {
 
 	// KubernetesVersion is a control plane's. One in extended support costs more.
 	KubernetesVersion string `json:"kubernetesVersion,omitzero"`
+	// AutoMode says that the control plane launches nodes of its own, which are not counted.
+	AutoMode bool `json:"autoMode,omitzero"`
 
 	// VolumeSize (GiB), VolumeIOPS and VolumeThroughput (MiB/s) are each volume's. The last two may be 0, for gp3's baseline.
 	VolumeSize       int `json:"volumeSize,omitzero"`

@@ -1,9 +1,11 @@
 package pricing
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,11 +22,7 @@ func Money(amount *float64, currency string) string {
 	if amount == nil {
 		return unknown
 	}
-	symbol := currency + " "
-	if currency == usd {
-		symbol = "$"
-	}
-	digits := message.NewPrinter(language.AmericanEnglish)
+	symbol, digits := symbol(currency), message.NewPrinter(language.AmericanEnglish)
 	switch cents := math.Round(*amount * 100); {
 	case *amount == 0:
 		return symbol + "0"
@@ -34,6 +32,13 @@ func Money(amount *float64, currency string) string {
 		return symbol + digits.Sprintf("%.2f", cents/100)
 	}
 	return symbol + digits.Sprintf("%.0f", math.Round(*amount))
+}
+
+func symbol(currency string) string {
+	if currency == usd {
+		return "$"
+	}
+	return currency + " "
 }
 
 // Hourly words a cost: "$110 an hour", or "unknown". Show its [Notes] with it.
@@ -47,18 +52,27 @@ func Hourly(c *Cost) string {
 // Change words a stack's nodes and cost before and after an up: "2 → 64 nodes, $110 → $3,523 an hour". What stays the
 // same is said once. before is nil for a new stack.
 func Change(before, after *Cost) string {
-	if before == nil {
-		before = after
+	before = cmp.Or(before, after)
+	nodes := fromTo(countNodes(before), countNodes(after)) + " nodes, "
+	switch nodes {
+	case "1 nodes, ":
+		nodes = "1 node, "
+	case unknown + " nodes, ":
+		nodes = ""
 	}
-	nodes := fromTo(fmt.Sprint(countNodes(before)), fmt.Sprint(countNodes(after))) + " nodes"
-	if nodes == "1 nodes" {
-		nodes = "1 node"
+	if money := Amounts(before, after); money != unknown {
+		return nodes + money + " an hour"
 	}
-	money := fromTo(Money(before.Hourly, before.Currency), Money(after.Hourly, after.Currency))
-	if money == unknown {
-		return nodes + ", cost unknown"
+	return nodes + "cost unknown"
+}
+
+// Amounts words two hourly amounts alone: "$110 → $3,523", or one if they read the same or before is nil.
+func Amounts(before, after *Cost) string {
+	if after == nil {
+		return unknown
 	}
-	return nodes + ", " + money + " an hour"
+	before = cmp.Or(before, after)
+	return fromTo(Money(before.Hourly, before.Currency), Money(after.Hourly, after.Currency))
 }
 
 func fromTo(before, after string) string {
@@ -68,13 +82,17 @@ func fromTo(before, after string) string {
 	return before + " → " + after
 }
 
-func countNodes(c *Cost) (n int) {
+func countNodes(c *Cost) string {
+	if c == nil || (c.Hourly == nil && len(c.Items) == 0) {
+		return unknown
+	}
+	n := 0
 	for _, line := range c.Items {
 		if line.Kind == Nodes {
 			n += line.Count
 		}
 	}
-	return n
+	return strconv.Itoa(n)
 }
 
 // UntilExpiry words what a stack costs in the time that it has left: "$331 until it expires in 3h". It is empty if the
@@ -123,6 +141,9 @@ func Notes(c *Cost) (notes []string) {
 		}
 	}
 	for _, line := range c.Items {
+		if line.AutoMode {
+			note("The nodes that Auto Mode launches are not counted.")
+		}
 		if line.Kind != Nodes || line.most() == 0 {
 			continue
 		}
@@ -133,14 +154,24 @@ func Notes(c *Cost) (notes []string) {
 			note("Group %s is priced at the dearest of %s.", line.NodeGroup, strings.Join(line.InstanceTypes, ", "))
 		}
 	}
-	if c.Hourly != nil && Money(c.MaxHourly, c.Currency) != Money(c.Hourly, c.Currency) {
-		most := "an unknown amount"
-		if c.MaxHourly != nil {
-			most = Money(c.MaxHourly, c.Currency) + " an hour"
-		}
-		note("It can rise to %s, %s.", most, atMost(c))
+	switch most := Money(c.MaxHourly, c.Currency); {
+	case most == Money(c.Hourly, c.Currency):
+	case c.MaxHourly == nil:
+		note("The most that it can cost is unknown: %s.", c.Unknown)
+	default:
+		note("The most that it can cost is %s an hour%s.", most, atMost(c))
 	}
 	return notes
+}
+
+// Most words the most that a stack can cost, which is known and above a limit: "$3,523 an hour that this config can
+// cost". Where rounding would hide the excess, it is rounded up to the cent.
+func Most(c *Cost, limit float64) string {
+	most := Money(c.MaxHourly, c.Currency)
+	if most == Money(&limit, c.Currency) {
+		most = symbol(c.Currency) + strconv.FormatFloat(math.Ceil(*c.MaxHourly*100)/100, 'f', 2, 64)
+	}
+	return most + " an hour that this config can cost" + atMost(c)
 }
 
 var capacityNotes = map[Capacity]string{
@@ -162,5 +193,5 @@ func atMost(c *Cost) string {
 	if assumed == nil {
 		return ""
 	}
-	return "with " + strings.Join(assumed, " and ")
+	return ", with " + strings.Join(assumed, " and ")
 }

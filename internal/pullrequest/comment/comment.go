@@ -43,7 +43,7 @@ func (r Review) Source() string {
 	}
 	switch {
 	case r.Sandbox && r.Checked:
-		parts = append(parts, "The changes and zones are from efastack's local imitation of AWS; the preflight ran in the real account.")
+		parts = append(parts, "The changes and zones are from efastack's local imitation of AWS; the preflight and the prices are the real account's.")
 	case r.Sandbox && r.Against && r.Err != nil:
 		parts = append(parts, "No real account's stacks, zones, quotas or capacity were checked.")
 	case r.Sandbox:
@@ -120,6 +120,7 @@ func (p *page) write() {
 	} else {
 		p.line("\n%s", p.summary())
 	}
+	p.writeCost()
 	p.writeReplacements()
 	p.writeNodeGroups()
 	p.writeFindings()
@@ -191,8 +192,11 @@ func (p *page) writeReplacements() {
 
 func (p *page) writeNodeGroups() {
 	var rows []string
-	for _, g := range p.NodeGroups {
+	for _, g := range slices.Concat(p.NodeGroups, p.RemovedGroups) {
 		zone := "chosen by `up`"
+		if !slices.ContainsFunc(p.NodeGroups, func(kept driver.PlannedGroup) bool { return kept.Name == g.Name }) {
+			zone = "removed"
+		}
 		if g.Zone != "" {
 			zone = p.cell(cmp.Or(strings.Join(g.Zones, ", "), g.Zone))
 		}
@@ -212,9 +216,13 @@ func (p *page) writeNodeGroups() {
 		if g.NeuronDevices > 0 {
 			gpus = "Neuron: " + each(g.NeuronDevices)
 		}
-		rows = append(rows, row(p.cell(g.Name), p.cell(strings.Join(g.InstanceTypes, ", ")), total(1), zone, gpus, each(g.EFAs)))
+		nodes := total(1)
+		if g.OldCount != nil && *g.OldCount != g.Count && g.MaxCount == 0 {
+			nodes = fmt.Sprintf("%d → %s", *g.OldCount, nodes)
+		}
+		rows = append(rows, row(p.cell(g.Name), p.cell(strings.Join(g.InstanceTypes, ", ")), nodes, zone, gpus, each(g.EFAs), p.groupCost(g)))
 	}
-	p.section("### Node groups\n\n"+header("Group", "Type", "Nodes", "Zone", "GPUs", "EFAs"), rows)
+	p.section("### Node groups\n\n"+header("Group", "Type", "Nodes", "Zone", "GPUs", "EFAs", "An hour"), rows)
 }
 
 func (p *page) writeFindings() {

@@ -48,6 +48,7 @@ const awkward = "a\"b' $(id) `x` ``y`` | \\| </details> <!-- @everyone #1 [l](ht
 func TestCommentsMatchTheirGoldenFiles(t *testing.T) {
 	for name, r := range map[string]comment.Review{
 		"changed":   {Stack: stack, Checked: true, Plan: driver.Plan{Changes: changes, NodeGroups: groups, Findings: findings}},
+		"priced":    priced(),
 		"unchanged": {Stack: stack, Checked: true, Plan: driver.Plan{NodeGroups: groups[:1]}},
 		"sandbox":   {Stack: stack, Sandbox: true, Plan: driver.Plan{New: true, Changes: changes[:1], NodeGroups: groups[:1]}},
 		"against": {Stack: stack, Sandbox: true, Checked: true, Against: true, Plan: driver.Plan{Changes: changes[2:5]},

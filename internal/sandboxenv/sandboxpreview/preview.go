@@ -31,7 +31,8 @@ type Options struct {
 // other than what the config names; they come with an error too.
 func Preview(ctx context.Context, opts Options) (plan driver.Plan, caveats []string, err error) {
 	quick := sandbox.Delays{Cluster: -1, Boot: -1, Terminate: -1, Detach: -1, NAT: -1}
-	r, err := sandboxenv.Start(ctx, sandbox.Options{Region: cmp.Or(opts.Wanted.WithDefaults().Region, opts.Region), Delays: quick}, opts.Progress)
+	region := cmp.Or(opts.Wanted.WithDefaults().Region, opts.Region)
+	r, err := sandboxenv.Start(ctx, sandbox.Options{Region: region, Delays: quick, NoSpotPrices: true}, opts.Progress)
 	if err != nil {
 		return plan, nil, err
 	}
@@ -60,6 +61,8 @@ func Preview(ctx context.Context, opts Options) (plan driver.Plan, caveats []str
 	}
 	// A finding about a stand-in says nothing about the real resource.
 	plan.Findings = slices.DeleteFunc(plan.Findings, func(f driver.Finding) bool { return fake.isStandIn(f.Value) })
+	fake.ownPrices(&plan)
+	plan.Account = ""
 	slices.Sort(fake.caveats)
 	return plan, slices.Compact(fake.caveats), err
 }
@@ -67,6 +70,7 @@ func Preview(ctx context.Context, opts Options) (plan driver.Plan, caveats []str
 // bringUp builds the base without Kubernetes, and takes that out of the wanted spec too.
 func (f *fakes) bringUp(ctx context.Context, s *driver.Stack, opts *Options) error {
 	base := *opts.Base
+	base.MaxHourlyCost = 0 // The change may be the fix for a base that is over its limit.
 	if base.Fabric != opts.Wanted.Fabric || base.Watch != opts.Wanted.Watch {
 		f.note("fabric, watch: nothing is installed through Kubernetes here, so changes to these are not shown")
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/fleet"
-	"github.com/efastack/efastack/provider"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -127,8 +126,7 @@ func (s *Stack) newDestruction(ctx context.Context, opts DestroyOptions) (*destr
 func (s *Stack) destructionOf(ctx context.Context, st stored, opts DestroyOptions) (_ *destruction, err error) {
 	d := &destruction{Stack: s, stored: st, opts: opts}
 	foreign := projectOf(s.name) != spec.Project && !d.hasRecord()
-	hasID := func(r provider.Record) bool { return opts.ID == cmp.Or(r.Stack.ID, NoID) }
-	hasOtherID := d.hasRecord() && opts.ID != "" && !slices.ContainsFunc(st.record.All(), hasID)
+	hasOtherID := d.hasRecord() && opts.ID != "" && !st.hasID(opts.ID)
 	switch {
 	case foreign && len(st.deployment.Resources) > 0:
 		return nil, spec.Problems{{Key: "stack", Value: s.name, Message: "has none of efastack's resources",
@@ -172,12 +170,7 @@ func (s *Stack) destructionOf(ctx context.Context, st stored, opts DestroyOption
 func (d *destruction) setTarget() {
 	wanted := d.opts.Spec
 	if d.target = d.record.Stack; !d.hasRecord() {
-		d.target = cleanup.Stack{Name: d.Name(), ID: d.opts.ID, VPC: wanted.VPC.ID, ExistingVPC: wanted.VPC.ID != ""}
-		d.target.ExistingCluster = wanted.WithDefaults().Cluster.Name
-		d.target.StandaloneIdentity = wanted.Cluster.HasStandaloneIdentity()
-		if d.opts.ID == NoID {
-			d.target.ID, d.target.Untagged = "", true
-		}
+		d.target = d.targetOf(wanted, d.opts.ID)
 	}
 	if d.record.Scope.VPC == "" {
 		settings := wanted.Cleanup
@@ -185,6 +178,17 @@ func (d *destruction) setTarget() {
 		d.target.DeleteVolumes = settings.DeleteVolumes
 		d.target.DeleteSnapshots = settings.DeleteSnapshots
 	}
+}
+
+// targetOf is what a config and a [DestroyOptions.ID] say of a stack that has no state.
+func (s *Stack) targetOf(wanted spec.Spec, id string) cleanup.Stack {
+	target := cleanup.Stack{Name: s.Name(), ID: id, VPC: wanted.VPC.ID, ExistingVPC: wanted.VPC.ID != ""}
+	target.ExistingCluster = wanted.WithDefaults().Cluster.Name
+	target.StandaloneIdentity = wanted.Cluster.HasStandaloneIdentity()
+	if id == NoID {
+		target.ID, target.Untagged = "", true
+	}
+	return target
 }
 
 // begin prepares the state for a destroy. If there is no state, it works out which stack the name means. If

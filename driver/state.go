@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,8 @@ import (
 	"github.com/efastack/efastack/stack"
 )
 
+const holdType = "efastack:index:Hold"
+
 // stored is a stack's state in the backend. It is the zero value if the backend has no such stack.
 type stored struct {
 	exists     bool
@@ -30,6 +33,11 @@ type stored struct {
 }
 
 func (st stored) hasRecord() bool { return st.record.Account.ID != "" }
+
+// hasID reports whether one of the state's stacks has this ID, which may be [NoID].
+func (st stored) hasID(id string) bool {
+	return slices.ContainsFunc(st.record.All(), func(r provider.Record) bool { return id == cmp.Or(r.Stack.ID, NoID) })
+}
 
 // load reads the stack's state. A stack that does not exist is no error.
 func (s *Stack) load(ctx context.Context) (stored, error) {
@@ -57,7 +65,11 @@ func recordOf(deployment apitype.DeploymentV3) (provider.Record, error) {
 		}
 	}
 	record, err := provider.Recorded(resources)
-	if len(resources) > len(deployment.Resources) {
+	// A hold may create a reservation when it is updated, too.
+	holding := func(operation apitype.OperationV2) bool {
+		return operation.Resource.Type == holdType && operation.Type != apitype.OperationTypeDeleting
+	}
+	if len(resources) > len(deployment.Resources) || slices.ContainsFunc(deployment.PendingOperations, holding) {
 		record.Stack.CutShort = deployment.Manifest.Time
 	}
 	return record, err

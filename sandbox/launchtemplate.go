@@ -168,6 +168,10 @@ func describeLaunchTemplates(c *request, in *ec2.DescribeLaunchTemplatesInput) (
 func describeLaunchTemplateVersions(
 	c *request, in *ec2.DescribeLaunchTemplateVersionsInput,
 ) (*ec2.DescribeLaunchTemplateVersionsOutput, error) {
+	numbered := func(name string) bool { return name != "$Latest" && name != "$Default" }
+	if in.LaunchTemplateId == nil && in.LaunchTemplateName == nil && len(in.Versions) > 0 && !slices.ContainsFunc(in.Versions, numbered) {
+		return describeVersions(in.Versions, launchTemplates.all(c.region)...)
+	}
 	t, err := c.launchTemplate(in.LaunchTemplateId, in.LaunchTemplateName)
 	if err != nil {
 		return nil, err
@@ -176,13 +180,19 @@ func describeLaunchTemplateVersions(
 	if len(names) == 0 {
 		names = each(t.versions, func(v ec2types.LaunchTemplateVersion) string { return strconv.FormatInt(*v.VersionNumber, 10) })
 	}
+	return describeVersions(names, t)
+}
+
+func describeVersions(names []string, templates ...*launchTemplate) (*ec2.DescribeLaunchTemplateVersionsOutput, error) {
 	out := &ec2.DescribeLaunchTemplateVersionsOutput{}
-	for _, name := range names {
-		v, err := t.version(name)
-		if err != nil {
-			return nil, err
+	for _, t := range templates {
+		for _, name := range names {
+			v, err := t.version(name)
+			if err != nil {
+				return nil, err
+			}
+			out.LaunchTemplateVersions = append(out.LaunchTemplateVersions, v)
 		}
-		out.LaunchTemplateVersions = append(out.LaunchTemplateVersions, v)
 	}
 	return out, nil
 }

@@ -103,10 +103,16 @@ linters:
           <<: *layer
           files: ["${base-path}/cleanup/*.go", "!$test"]
           allow: [*awsapi, *tagkey, *poll, *spec]
+        usage:
+          <<: *layer
+          files: ["${base-path}/internal/usage/*.go", "!$test"]
+          allow: [
+            &cleanup github.com/efastack/efastack/cleanup$,
+            *pricing, *readiness, *capacity, *awsconfig, *awsapi, *tagkey, *spec]
         iampolicy:
           <<: *layer
           files: ["${base-path}/internal/aws/iampolicy/*.go", "!$test"]
-          allow: [&cleanup github.com/efastack/efastack/cleanup$, *tagkey, *spec]
+          allow: [*cleanup, *tagkey, *spec]
         install:
           <<: *layer
           files: ["${base-path}/internal/watch/install/*.go", "!$test"]
@@ -125,7 +131,9 @@ linters:
         fleet:
           <<: *layer
           files: ["${base-path}/internal/fleet/*.go", "!$test"]
-          allow: [&provider github.com/efastack/efastack/provider$, *pullrequest, *cleanup, *awsconfig, *awsapi, *spec]
+          allow: [
+            &provider github.com/efastack/efastack/provider$, &usage github.com/efastack/efastack/internal/usage$,
+            *pricing, *pullrequest, *cleanup, *awsconfig, *awsapi, *spec]
         infra:
           <<: *layer
           files: ["${base-path}/infra/*.go", "!$test"]
@@ -164,7 +172,7 @@ linters:
           <<: *layer
           files: ["${base-path}/driver/*.go", "!$test"]
           allow: [
-            &lockowner github.com/efastack/efastack/internal/proc/lockowner$, *stack, *pricing,
+            &lockowner github.com/efastack/efastack/internal/proc/lockowner$, *stack, *pricing, *usage,
             *infra, *fleet, *preflight, *readiness, *provider, *cleanup, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *pullrequest, *proc, *spec]
         comment:
           <<: *layer
@@ -208,7 +216,7 @@ linters:
             - "!${base-path}/main.go"
             - "!${base-path}/{sandbox,tools,examples}/**"
             - "!${base-path}/{spec,efa,cleanup,provider,infra,nodegroups,stack,driver,efatest,cmd/pulumi-resource-efastack}/*.go"
-            - "!${base-path}/internal/{attach,eksctl,poll,proc,junit,framework,components,pullrequest,kube,watch,fleet,sandboxenv,yamlfile}/*.go"
+            - "!${base-path}/internal/{attach,eksctl,poll,proc,junit,framework,components,pullrequest,kube,watch,fleet,usage,sandboxenv,yamlfile}/*.go"
             - "!${base-path}/internal/aws/{tagkey,awsapi,awsconfig,iampolicy,pricing}/*.go"
             - "!${base-path}/internal/kube/{diagnose,collective,workload}/*.go"
             - "!${base-path}/internal/nodes/{userdata,capacity,preflight,readiness}/*.go"

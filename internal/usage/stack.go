@@ -87,7 +87,7 @@ func (l *Listing) Of(s cleanup.Stack, plans []Plan) Usage {
 func (l *Listing) addHolds(found groups, s cleanup.Stack) (holds []string) {
 	for _, r := range l.reservations {
 		tags, id := tagsOf(r.Tags), aws.ToString(r.CapacityReservationId)
-		if !owns(s, tags, "") || !tagkey.MarksHold(tags[tagkey.Hold], id) {
+		if !owns(s, tags, "") || tags["efastack:hold"] == "" {
 			continue
 		}
 		holds = append(holds, id)
@@ -215,7 +215,9 @@ func scalingTags(g astypes.AutoScalingGroup) map[string]string {
 
 // finish fills in from the group's nodes and reservations what its plan does not say.
 func (l *Listing) finish(g *Group) Group {
-	slices.SortFunc(g.Nodes, func(a, b Node) int { return cmp.Or(a.Launched.Compare(b.Launched), cmp.Compare(a.InstanceID, b.InstanceID)) })
+	slices.SortFunc(g.Nodes, func(a, b Node) int {
+		return cmp.Or(a.Launched.Compare(b.Launched), cmp.Compare(a.InstanceID, b.InstanceID))
+	})
 	for _, r := range g.Reservations {
 		g.InstanceTypes, g.Zones = including(g.InstanceTypes, r.InstanceType), including(g.Zones, r.Zone)
 		if r.Capacity == pricing.Held || g.Capacity == "" {

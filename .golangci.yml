@@ -21,6 +21,7 @@ linters:
           files:
             - "${base-path}/internal/poll/*.go"
             - "${base-path}/internal/proc/*.go"
+            - "${base-path}/internal/progress/*.go"
             - "${base-path}/internal/junit/*.go"
             - "${base-path}/internal/yamlfile/*.go"
             - "${base-path}/internal/framework/*.go"
@@ -172,7 +173,7 @@ linters:
           <<: *layer
           files: ["${base-path}/driver/*.go", "!$test"]
           allow: [
-            &lockowner github.com/efastack/efastack/internal/proc/lockowner$, *stack, *pricing, *usage,
+            &lockowner github.com/efastack/efastack/internal/proc/lockowner$, github.com/efastack/efastack/internal/progress$, *stack, *pricing, *usage,
             *infra, *fleet, *preflight, *readiness, *provider, *cleanup, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *pullrequest, *proc, *spec]
         comment:
           <<: *layer
@@ -212,11 +213,11 @@ linters:
           files:
             - "!$test"
             - "!${base-path}/{cmd/efastack,tests}/**"
-            - "!${base-path}/internal/**/{capacitytest,collectivetest,fleettest,githubtest,iamtest,kubetest,tooltest}/*.go"
+            - "!${base-path}/internal/**/{capacitytest,collectivetest,fleettest,githubtest,iamtest,kubetest,screentest,tooltest}/*.go"
             - "!${base-path}/main.go"
             - "!${base-path}/{sandbox,tools,examples}/**"
             - "!${base-path}/{spec,efa,cleanup,provider,infra,nodegroups,stack,driver,efatest,cmd/pulumi-resource-efastack}/*.go"
-            - "!${base-path}/internal/{attach,eksctl,poll,proc,junit,framework,components,pullrequest,kube,watch,fleet,usage,sandboxenv,yamlfile}/*.go"
+            - "!${base-path}/internal/{attach,eksctl,poll,proc,progress,junit,framework,components,pullrequest,kube,watch,fleet,usage,sandboxenv,yamlfile}/*.go"
             - "!${base-path}/internal/aws/{tagkey,awsapi,awsconfig,iampolicy,pricing}/*.go"
             - "!${base-path}/internal/kube/{diagnose,collective,workload}/*.go"
             - "!${base-path}/internal/nodes/{userdata,capacity,preflight,readiness}/*.go"

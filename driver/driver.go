@@ -16,6 +16,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/auto"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
 
+	"github.com/efastack/efastack/internal/progress"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -91,6 +92,18 @@ func (s *Stack) Name() string { return path.Base(s.name) }
 
 func (s *Stack) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(s.progress, format+"\n", args...)
+}
+
+// show runs work that is not the engine's as a step of the live lines, if there are any.
+func (s *Stack) show(step progress.Step, work func() error) error {
+	board := progress.BoardOf(s.progress)
+	if board == nil {
+		return work()
+	}
+	board.Begin(step)
+	err := work()
+	board.End(step, err == nil)
+	return err
 }
 
 // find selects the stack in a new workspace, or returns ErrNoStack.

@@ -10,6 +10,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/auto/events"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"github.com/efastack/efastack/internal/progress"
 	"github.com/efastack/efastack/provider"
 )
 
@@ -19,7 +20,7 @@ const providerVariable = "PULUMI_DEBUG_PROVIDERS"
 // operate runs one engine operation, with this module's provider served from this process. program
 // may be nil. The journal tells what happened, whether or not the operation failed.
 func (s *Stack) operate(target auto.Stack, program pulumi.RunFunc, operation func(chan<- events.EngineEvent) error) (*journal, error) {
-	j := newJournal(s.say)
+	j := newJournal(s.say, progress.BoardOf(s.progress))
 	server, err := provider.Serve(s.env)
 	if err != nil {
 		return j, err

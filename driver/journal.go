@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
+	"github.com/efastack/efastack/internal/progress"
 	"github.com/efastack/efastack/provider"
 )
 
@@ -27,8 +29,10 @@ const (
 
 // journal turns the engine's events into progress lines, a list of changes and a list of failures.
 type journal struct {
-	say      func(format string, args ...any)
-	running  map[string]time.Time
+	say func(format string, args ...any)
+	// board is set while a terminal shows live lines, which take the place of a line for each step.
+	board    *progress.Board
+	running  map[string]runningStep
 	changes  []Change
 	failures []string
 	// zones and launches let a managed group's failure be reported as a LaunchError. For such a group EKS waits
@@ -43,13 +47,24 @@ type journal struct {
 	stackID string
 }
 
-func newJournal(say func(string, ...any)) *journal {
-	return &journal{say: say, running: map[string]time.Time{}, zones: map[string][]string{}, volumeKeys: map[string]string{}}
+type runningStep struct {
+	progress.Step
+	began time.Time
+}
+
+func newJournal(say func(string, ...any), board *progress.Board) *journal {
+	return &journal{say: say, board: board, running: map[string]runningStep{}, zones: map[string][]string{}, volumeKeys: map[string]string{}}
 }
 
 // follow reads until the stream is closed, or until stop for an operation that never opened it.
 func (j *journal) follow(stream <-chan events.EngineEvent, stop <-chan struct{}) {
 	const quiet = 20 * time.Second
+	defer func() {
+		// A killed engine reports no end of its steps.
+		for urn := range j.running {
+			j.end(urn, false)
+		}
+	}()
 	for {
 		select {
 		case event, open := <-stream:
@@ -71,6 +86,12 @@ var pastTense = map[apitype.OpType]string{
 	apitype.OpUpdate: "~ updated",
 }
 
+var operations = map[apitype.OpType]progress.Op{
+	apitype.OpCreate: progress.Create, apitype.OpCreateReplacement: progress.Create,
+	apitype.OpDelete: progress.Delete, apitype.OpDeleteReplaced: progress.Delete,
+	apitype.OpUpdate: progress.Update,
+}
+
 func (j *journal) note(event apitype.EngineEvent) {
 	switch {
 	case event.PreludeEvent != nil:
@@ -82,7 +103,7 @@ func (j *journal) note(event apitype.EngineEvent) {
 		}
 		noteCause(j.changes, step)
 		if pastTense[step.Op] != "" && isReal(step) && !event.ResourcePreEvent.Planning {
-			j.running[step.URN] = time.Now()
+			j.begin(step)
 		}
 	case event.ResOutputsEvent != nil:
 		step := event.ResOutputsEvent.Metadata
@@ -97,15 +118,36 @@ func (j *journal) note(event apitype.EngineEvent) {
 			result, _ := step.New.Outputs["result"].(map[string]any)
 			j.stackID, _ = result["stackId"].(string)
 		}
-		if began, ok := j.running[step.URN]; ok && pastTense[step.Op] != "" {
-			delete(j.running, step.URN)
-			j.say("%s %s (%s)", pastTense[step.Op], label(step.URN), time.Since(began).Round(time.Second))
+		if running, ok := j.running[step.URN]; ok && pastTense[step.Op] != "" {
+			j.end(step.URN, true)
+			if j.board == nil {
+				j.say("%s %s (%s)", pastTense[step.Op], label(step.URN), time.Since(running.began).Round(time.Second))
+			}
 		}
 	case event.ResOpFailedEvent != nil:
-		delete(j.running, event.ResOpFailedEvent.Metadata.URN)
+		j.end(event.ResOpFailedEvent.Metadata.URN, false)
 	case event.DiagnosticEvent != nil:
 		j.diagnose(event.DiagnosticEvent)
 	}
+}
+
+func (j *journal) begin(step apitype.StepEventMetadata) {
+	r := progress.Resource{Type: step.Type, Name: resource.URN(step.URN).Name()}
+	if parent := resource.URN(cmp.Or(step.New, step.Old).Parent); parent != "" {
+		r.Component = parent.Name()
+	}
+	running := runningStep{Step: r.Step(operations[step.Op]), began: time.Now()}
+	j.running[step.URN] = running
+	if j.board != nil {
+		j.board.Begin(running.Step)
+	}
+}
+
+func (j *journal) end(urn string, succeeded bool) {
+	if running, ok := j.running[urn]; ok && j.board != nil {
+		j.board.End(running.Step, succeeded)
+	}
+	delete(j.running, urn)
 }
 
 // placedZones reads the zone IDs from a Placement's result.
@@ -125,6 +167,7 @@ var noise = regexp.MustCompile(`<\{%.*?%\}>|\x1b\[[0-9;]*m|\d+ errors? occurred:
 
 func (j *journal) diagnose(d *apitype.DiagnosticEvent) {
 	text := strings.TrimSpace(noise.ReplaceAllString(d.Message, ""))
+	message := text
 	ofResource := d.URN != "" && resource.URN(d.URN).Type() != stackType
 	if ofResource {
 		text = label(d.URN) + ": " + text
@@ -143,20 +186,30 @@ func (j *journal) diagnose(d *apitype.DiagnosticEvent) {
 		isFirstCause := len(j.failures) == 0 && !isRepeat
 		if (ofResource || isFirstCause) && !slices.Contains(j.failures, text) {
 			j.failures = append(j.failures, text)
+			if j.board != nil && ofResource {
+				// The whole error comes only once the other steps have ended, which may be minutes later.
+				first, _, _ := strings.Cut(text, "\n")
+				j.say("error: %s", first)
+			}
 		}
 	case strings.Contains(text, "using pulumi-resource-"+provider.Name+" from $PATH"):
 		// Drop this warning, which is wrong here: this process serves the provider.
 	case d.Severity == "warning":
 		j.say("warning: %s", text)
 	case d.Severity == "info" && ofResource:
-		j.say("  %s", text)
+		if j.board == nil || j.board.Say(j.running[d.URN].Step, message) {
+			j.say("  %s", text)
+		}
 	}
 }
 
 // remind names the steps that are taking long, as a cluster's creation does.
 func (j *journal) remind() {
+	if j.board != nil {
+		return
+	}
 	for _, urn := range slices.Sorted(maps.Keys(j.running)) {
-		j.say("  waiting for %s (%s)", label(urn), time.Since(j.running[urn]).Round(time.Second))
+		j.say("  waiting for %s (%s)", label(urn), time.Since(j.running[urn].began).Round(time.Second))
 	}
 }
 

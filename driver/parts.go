@@ -12,6 +12,7 @@ import (
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/kube"
 	"github.com/efastack/efastack/internal/nodes/readiness"
+	"github.com/efastack/efastack/internal/progress"
 )
 
 // pluginTimeout is short, because a destroy does not need the Kubernetes API.
@@ -27,7 +28,11 @@ type part struct {
 }
 
 func (d *destruction) newCleaner(cfg aws.Config, metrics bool) *cleanup.Cleaner {
-	return cleanup.New(cfg, cleanup.Options{Metrics: metrics, Owners: d.owners, Progress: func(line string) { d.say("  %s", line) }})
+	return cleanup.New(cfg, cleanup.Options{Metrics: metrics, Owners: d.owners, Progress: func(line string) {
+		if board := progress.BoardOf(d.progress); board == nil || board.Say(progress.DeleteByTag, line) {
+			d.say("  %s", line)
+		}
+	}})
 }
 
 // connectOthers connects to the accounts of the state's further stacks.
@@ -85,7 +90,7 @@ func (d *destruction) removeByTag(ctx context.Context, stateless bool) (refused 
 	ctx, cancel := context.WithTimeout(ctx, removeTimeout)
 	defer cancel()
 	err = d.eachPart(func(p part) error {
-		err := p.cleaner.Remove(ctx, p.target)
+		err := d.show(progress.DeleteByTag, func() error { return p.cleaner.Remove(ctx, p.target) })
 		if left, ok := errors.AsType[*cleanup.LeftoversError](err); ok {
 			refused = append(refused, left.Items...)
 			return nil

@@ -38,7 +38,7 @@ func (a *app) demo(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
 	// Run outside any Pulumi project, because a project's settings are for real stacks.
-	s, err := driver.Open(ctx, driver.Options{Name: "demo", Dir: os.TempDir(), Env: r.Env, Progress: a.stderr})
+	s, err := driver.Open(ctx, driver.Options{Name: "demo", Dir: os.TempDir(), Env: r.Env, Progress: a.progress()})
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (a *app) demo(ctx context.Context) (err error) {
 
 	a.print("== Up: 2 p5.48xlarge nodes, in a sandbox on %s", r.Sandbox.URL())
 	group := spec.NodeGroup{Name: "gpu", InstanceType: "p5.48xlarge", Count: 2}
-	outputs, err := s.Up(ctx, spec.Spec{NodeGroups: []spec.NodeGroup{group}})
+	outputs, err := a.up(ctx, s, spec.Spec{NodeGroups: []spec.NodeGroup{group}})
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (a *app) demo(ctx context.Context) (err error) {
 	a.print("The sandbox holds %d resources.", len(r.Sandbox.Remaining()))
 
 	a.print("== Destroy: the nodes leak network interfaces as they terminate")
-	if _, err := s.Destroy(ctx, driver.DestroyOptions{}); err != nil {
+	if _, err := a.destroy(ctx, s, driver.DestroyOptions{}); err != nil {
 		return err
 	}
 	a.print("== Verify: list the sandbox")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -66,7 +67,9 @@ func destroyCommand(a *app) *cobra.Command {
 			if err := a.confirm(ctx, yes, "Destroy stack "+s.Name()+"?"); err != nil {
 				return err
 			}
-			verification, err := s.Destroy(ctx, opts)
+			over := a.whenStopped(ctx, awaitingSteps, flags.commandLine(s, "destroy", recoverFlags(opts)...))
+			verification, err := a.destroy(ctx, s, opts)
+			over()
 			if asJSON && (err == nil || len(verification.Items) > 0) {
 				return errors.Join(err, a.printJSON(verification))
 			}
@@ -84,6 +87,22 @@ func destroyCommand(a *app) *cobra.Command {
 		"with --recover: choose among stacks with the same name, by the efastack:id tag; "+driver.NoID+" for one that has none")
 	cmd.Flags().BoolVar(&opts.ForceUnlock, "force-unlock", false, "with --recover: break the lock even if its owner may be alive")
 	return cmd
+}
+
+func (a *app) destroy(ctx context.Context, s *driver.Stack, opts driver.DestroyOptions) (verification cleanup.Report, err error) {
+	err = a.showProgress("Destroying stack "+s.Name(), func() (err error) {
+		verification, err = s.Destroy(ctx, opts)
+		return err
+	})
+	return verification, err
+}
+
+// recoverFlags keeps a later recovery to the same life of the stack.
+func recoverFlags(opts driver.DestroyOptions) []string {
+	if opts.ID == "" {
+		return []string{"--recover"}
+	}
+	return []string{"--recover", "--id", opts.ID}
 }
 
 func describeRecovery(line func(string, ...any), plan driver.RecoveryPlan, most int) {

@@ -15,6 +15,7 @@ import (
 	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/proc"
+	"github.com/efastack/efastack/internal/progress"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -37,6 +38,8 @@ type app struct {
 	env awsconfig.Env
 	// dir is the working folder; empty means the process's.
 	dir string
+	// screen is stderr, if that is a terminal.
+	screen *progress.Terminal
 }
 
 func main() {
@@ -53,6 +56,7 @@ func main() {
 
 // run executes a command line and returns its exit code.
 func (a *app) run(ctx context.Context, commandLine []string) int {
+	a.screen = progress.NewTerminal(a.stderr, a.env.Get("NO_COLOR") == "")
 	root := &cobra.Command{
 		Use:   "efastack",
 		Short: "EKS clusters with EFA node groups that come up right and go away completely",
@@ -97,10 +101,15 @@ func (a *app) run(ctx context.Context, commandLine []string) int {
 	if !started {
 		err = badInput("%w; see `%s --help`", err, cmd.CommandPath())
 	}
+	return a.report(err).code
+}
+
+// report prints an error, and returns one that has only its exit code.
+func (a *app) report(err error) *exitError {
 	if text := awsconfig.Explain(err); text != "" {
 		a.say("efastack: %s", text)
 	}
-	return exitCode(err)
+	return &exitError{code: exitCode(err)}
 }
 
 // exitError gives an error its exit code. With a nil err, nothing more is printed.

@@ -60,8 +60,10 @@ func runCommand(a *app) *cobra.Command {
 			if err := evidence.check(a); err != nil {
 				return err
 			}
-			if err := a.confirm(ctx, yes, "Bring up stack "+s.Name()+", run "+argv[0]+", and destroy the stack?"); err != nil {
-				return err
+			if !yes {
+				if err := a.confirmUp(ctx, s, wanted, "Bring up stack "+s.Name()+", run "+argv[0]+", and destroy the stack?"); err != nil {
+					return err
+				}
 			}
 			phases := &junit.Suite{Name: "efastack " + s.Name()}
 			if report != "" {
@@ -75,6 +77,7 @@ func runCommand(a *app) *cobra.Command {
 					}
 				}()
 			}
+			defer a.whenStopped(ctx, "the stack is destroyed before this ends", flags.commandLine(s, "destroy", "--recover"))()
 			return a.runPhases(ctx, phases, s, wanted, argv, evidence)
 		},
 	}
@@ -89,7 +92,7 @@ func runCommand(a *app) *cobra.Command {
 func (a *app) runPhases(ctx context.Context, phases *junit.Suite, s *driver.Stack, wanted spec.Spec, argv []string, evidence artifacts) error {
 	var outputs stack.Outputs
 	failed := phases.Run("up", func() (err error) {
-		outputs, err = s.Up(ctx, wanted)
+		outputs, err = a.up(ctx, s, wanted)
 		return err
 	})
 	if failed == nil {
@@ -101,7 +104,9 @@ func (a *app) runPhases(ctx context.Context, phases *junit.Suite, s *driver.Stac
 		a.say("tearing down after: %s", awsconfig.Explain(failed))
 		a.saveBeforeTeardown(ctx, s, wanted, evidence)
 	}
-	left := phases.Run("destroy", func() error { return s.Teardown(context.WithoutCancel(ctx)) })
+	left := phases.Run("destroy", func() error {
+		return a.showProgress("Destroying stack "+s.Name(), func() error { return s.Teardown(context.WithoutCancel(ctx)) })
+	})
 	if left != nil {
 		left = fmt.Errorf("the teardown failed: %w", left)
 	}

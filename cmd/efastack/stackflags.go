@@ -84,7 +84,7 @@ func (f *stackFlags) open(ctx context.Context, a *app) (*driver.Stack, error) {
 		return nil, err
 	}
 	a.useProfile(f.identity.Profile)
-	s, err := driver.Open(ctx, driver.Options{Name: name, Dir: a.dir, Env: a.env, Progress: a.stderr, Disposable: f.disposable})
+	s, err := driver.Open(ctx, driver.Options{Name: name, Dir: a.dir, Env: a.env, Progress: a.progress(), Disposable: f.disposable})
 	if err != nil || f.otherState {
 		return s, err
 	}

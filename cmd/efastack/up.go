@@ -1,12 +1,14 @@
 package main
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/spec"
 	"github.com/efastack/efastack/stack"
 )
@@ -28,20 +30,14 @@ func upCommand(a *app) *cobra.Command {
 				return err
 			}
 			defer func() { _ = s.Close() }()
-			if err := a.mayAsk(yes); err != nil {
-				return err
-			}
 			if !yes {
-				plan, err := s.Preview(ctx, wanted)
-				if err != nil {
-					return err
-				}
-				writePlan(a.say, plan)
-				if err := a.confirm(ctx, false, "Bring up stack "+s.Name()+"?"); err != nil {
+				if err := a.confirmUp(ctx, s, wanted, "Bring up stack "+s.Name()+"?"); err != nil {
 					return err
 				}
 			}
-			outputs, err := s.Up(ctx, wanted)
+			over := a.whenStopped(ctx, awaitingSteps, flags.commandLine(s, "destroy", "--recover"))
+			outputs, err := a.up(ctx, s, wanted)
+			over()
 			if err != nil {
 				return err
 			}
@@ -56,6 +52,14 @@ func upCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the stack's outputs as JSON")
 	return cmd
+}
+
+func (a *app) up(ctx context.Context, s *driver.Stack, wanted spec.Spec) (outputs stack.Outputs, err error) {
+	err = a.showProgress("Bringing up stack "+s.Name(), func() (err error) {
+		outputs, err = s.Up(ctx, wanted)
+		return err
+	})
+	return outputs, err
 }
 
 func (a *app) printOutputs(outputs stack.Outputs) {

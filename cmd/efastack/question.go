@@ -1,0 +1,201 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/pricing"
+	"github.com/efastack/efastack/internal/progress"
+	"github.com/efastack/efastack/spec"
+)
+
+// What a person reads before saying yes to a change of a stack.
+
+// confirmUp shows what an up would do, and asks. It returns the preflight's refusal without asking.
+func (a *app) confirmUp(ctx context.Context, s *driver.Stack, wanted spec.Spec, question string) error {
+	if err := a.mayAsk(false); err != nil {
+		return err
+	}
+	var plan driver.Plan
+	var refused error
+	err := a.showProgress("Planning stack "+s.Name(), func() (err error) {
+		plan, err = s.Preview(ctx, wanted)
+		if slices.ContainsFunc(plan.Findings, func(f driver.Finding) bool { return f.Blocks }) {
+			// A finding does not tell the exit code, which must be that of an up with --yes.
+			_, refused = s.Check(ctx, wanted)
+		}
+		return err
+	})
+	if ctx.Err() != nil {
+		return errNothingChanged
+	}
+	if err == nil {
+		writeUpFacts(a.say, s.Name(), plan)
+	}
+	if err == nil && refused == nil {
+		writeChanges(a.say, plan.Changes)
+		writeLosses(a.say, plan)
+		if len(plan.Changes) == 0 {
+			writeField(a.say, "Changes", "none")
+		}
+	}
+	writeFindings(a.say, slices.DeleteFunc(plan.Findings, func(f driver.Finding) bool { return f.Blocks }))
+	if err := cmp.Or(refused, err); err != nil {
+		return err
+	}
+	a.say("")
+	return a.confirm(ctx, false, question)
+}
+
+const fieldWidth = 9
+
+// writeField writes values under each other, with the name before the first.
+func writeField(line func(string, ...any), name string, values ...string) {
+	for _, value := range values {
+		for text := range strings.Lines(value) {
+			line("%-*s%s", fieldWidth, name, strings.TrimSuffix(text, "\n"))
+			name = ""
+		}
+	}
+}
+
+// wrapped fits sentences beside a field's name, in 80 columns.
+func wrapped(sentences []string) []string {
+	return []string{ansi.Wordwrap(strings.Join(sentences, "\n"), 79-fieldWidth, "")}
+}
+
+func writeUpFacts(line func(string, ...any), name string, plan driver.Plan) {
+	if plan.New {
+		name += " (new)"
+	}
+	if plan.GuestOf != "" {
+		name += ", in the existing cluster " + plan.GuestOf
+	}
+	writeField(line, "Stack", name)
+	writeField(line, "Account", plan.Account+", "+plan.Region)
+	var groups []string
+	for _, g := range slices.Concat(plan.NodeGroups, plan.RemovedGroups) {
+		groups = append(groups, describePlannedGroup(g, plan))
+	}
+	if groups == nil {
+		groups = []string{"none"}
+	}
+	writeField(line, "Groups", groups...)
+	cost := cmp.Or(plan.Cost, pricing.Unpriced(plan.Region, "it was not looked up"))
+	writeField(line, "Cost", pricing.Change(plan.OldCost, cost),
+		cmp.Or(pricing.UntilExpiry(cost, plan.TTL.Std()), "until you destroy it: it has no ttl"))
+	writeField(line, "", wrapped(pricing.Notes(cost))...)
+}
+
+// describePlannedGroup is like "gpu: 2 → 64 × p5.48xlarge, us-west-2a, held".
+func describePlannedGroup(g driver.PlannedGroup, plan driver.Plan) string {
+	count, types, capacity := strconv.Itoa(g.Count), strings.Join(g.InstanceTypes, " or "), pricing.Label(pricing.Capacity(g.Capacity))
+	if g.OldCount != nil {
+		count = fromTo(strconv.Itoa(*g.OldCount), count)
+	} else if !plan.New {
+		count = fromTo("0", count)
+	}
+	if plan.OldCost != nil {
+		for _, old := range plan.OldCost.Items {
+			if old.Kind == pricing.Nodes && old.NodeGroup == g.Name && len(old.InstanceTypes) > 0 {
+				types, capacity = fromTo(strings.Join(old.InstanceTypes, " or "), types), fromTo(pricing.Label(old.Capacity), capacity)
+			}
+		}
+	}
+	facts := []string{count + " × " + types}
+	if g.MaxCount > 0 {
+		facts = append(facts, fmt.Sprintf("autoscaled from %d to %d", g.MinCount, g.MaxCount))
+	}
+	if zones := cmp.Or(strings.Join(g.Zones, " "), g.Zone); zones != "" {
+		facts = append(facts, zones)
+	}
+	return g.Name + ": " + strings.Join(append(facts, capacity), ", ")
+}
+
+func fromTo(before, after string) string {
+	if before == after {
+		return after
+	}
+	return before + " → " + after
+}
+
+func resourceOf(c driver.Change) progress.Resource {
+	return progress.Resource{Type: c.Type, Name: c.Name, Component: c.Component}
+}
+
+// writeChanges folds the changes into a line for each part of the stack.
+func writeChanges(line func(string, ...any), changes []driver.Change) {
+	byPart := map[progress.Part]map[string]int{}
+	for _, c := range changes {
+		part := resourceOf(c).Part()
+		if byPart[part] == nil {
+			byPart[part] = map[string]int{}
+		}
+		byPart[part][c.Op]++
+	}
+	var folded []string
+	for _, part := range slices.SortedFunc(maps.Keys(byPart), progress.Part.Compare) {
+		var counts []string
+		for _, op := range []string{"create", "update", "replace", "delete"} {
+			if n := byPart[part][op]; n > 0 {
+				counts = append(counts, fmt.Sprintf("%d to %s", n, op))
+			}
+		}
+		folded = append(folded, fmt.Sprintf("%s: %s", part, strings.Join(counts, ", ")))
+	}
+	writeField(line, "Changes", folded...)
+}
+
+// writeLosses names what the folding must not hide: nodes, a cluster, a VPC or held capacity that would go, and why.
+func writeLosses(line func(string, ...any), plan driver.Plan) {
+	var losses []string
+	// The change of a group's Drain names the inputs that differ. Its Auto Scaling group only gets a new name from that.
+	ofGroup := map[string]driver.Change{}
+	for _, c := range plan.Changes {
+		switch r := resourceOf(c); {
+		case c.Op != "replace" && c.Op != "delete":
+		case r.IsVital():
+			losses = append(losses, fmt.Sprintf("%s is %sd%s", c.Label(), c.Op, because(c.Properties)))
+		case r.IsNodeDrain(), r.HasNodes() && ofGroup[c.Component].Op == "":
+			ofGroup[c.Component] = c
+		}
+	}
+	oldCounts := map[string]int{}
+	for _, g := range slices.Concat(plan.NodeGroups, plan.RemovedGroups) {
+		if g.OldCount == nil {
+			continue
+		}
+		oldCounts[g.Name] = *g.OldCount
+		if fewer := *g.OldCount - g.Count; fewer > 0 && ofGroup[g.Name].Op == "" {
+			losses = append(losses, fmt.Sprintf("group %s shrinks, which terminates %d of its %d nodes", g.Name, fewer, *g.OldCount))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(ofGroup)) {
+		c := ofGroup[name]
+		cause := because(c.Properties)
+		if slices.ContainsFunc(plan.RemovedGroups, func(g driver.PlannedGroup) bool { return g.Name == name }) {
+			cause = " (it is not in the config)"
+		}
+		text := fmt.Sprintf("group %s is %sd%s", name, c.Op, cause)
+		if n, known := oldCounts[name]; n > 0 || !known {
+			text += ", which terminates its nodes"
+		}
+		losses = append(losses, text)
+	}
+	writeField(line, "Beware", losses...)
+}
+
+func because(properties []string) string {
+	if len(properties) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(properties, ", ") + ")"
+}

@@ -48,8 +48,9 @@ func destroyCommand(a *app) *cobra.Command {
 				return err
 			}
 			// The plan also catches a mistyped ID.
+			var plan driver.RecoveryPlan
 			if dryRun || opts.ID != "" || opts.Recover && !yes {
-				plan, err := s.PlanRecovery(ctx, opts)
+				plan, err = s.PlanRecovery(ctx, opts)
 				switch {
 				case err != nil:
 					return err
@@ -59,21 +60,24 @@ func destroyCommand(a *app) *cobra.Command {
 					describeRecovery(a.print, plan, len(plan.Items))
 					return nil
 				}
-				if !yes {
-					describeRecovery(a.say, plan, 60)
-				}
 				opts.ID = plan.ID // Destroy the stack that the user was shown, even if another takes its name meanwhile.
 			}
-			if err := a.confirm(ctx, yes, "Destroy stack "+s.Name()+"?"); err != nil {
-				return err
+			if !yes {
+				if err := a.confirmDestroy(ctx, s, opts, plan); err != nil {
+					return err
+				}
 			}
 			over := a.whenStopped(ctx, awaitingSteps, flags.commandLine(s, "destroy", recoverFlags(opts)...))
 			verification, err := a.destroy(ctx, s, opts)
 			over()
 			if asJSON && (err == nil || len(verification.Items) > 0) {
-				return errors.Join(err, a.printJSON(verification))
+				err = errors.Join(err, a.printJSON(verification))
+			} else {
+				a.printVerification(s.Name(), verification, err)
 			}
-			a.printVerification(s.Name(), verification, err)
+			if err != nil && ctx.Err() != nil {
+				return a.afterDestroy(ctx, &flags, s, opts, err)
+			}
 			return err
 		},
 	}

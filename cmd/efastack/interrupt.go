@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/kballard/go-shellquote"
 
 	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/awsconfig"
+	"github.com/efastack/efastack/spec"
 )
 
 // What a command says when it is stopped, or fails with a part of its stack up.
+
+const awaitingSteps = "waiting for the steps in flight, so that the state records them"
 
 // commandLine returns an efastack command for the same stack, to paste into a shell.
 func (f *stackFlags) commandLine(s *driver.Stack, command string, more ...string) string {
@@ -54,4 +59,52 @@ func (a *app) whenStopped(ctx context.Context, happening, recovery string) (over
 	}
 }
 
-const awaitingSteps = "waiting for the steps in flight, so that the state records them"
+// afterUp prints an up's error, and then what the up has left and how to go on. It returns the error's exit code.
+func (a *app) afterUp(ctx context.Context, f *stackFlags, s *driver.Stack, wanted spec.Spec, failed error) error {
+	exit, stopped := a.report(failed), ctx.Err() != nil
+	if !stopped && (exit.code == exitBadInput || errors.Is(failed, driver.ErrLocked)) {
+		return exit // It was refused, and changed nothing.
+	}
+	now, err := lookAgain(ctx, s, driver.OverviewOptions{Spec: wanted})
+	switch notBegun := errors.Is(err, driver.ErrNoStack) || now.Status == driver.StatusLost; {
+	case notBegun && stopped:
+		a.say("Stack %s was not created.", s.Name())
+	case notBegun, !stopped && (err != nil || isFree(now.Cost)):
+	case err != nil || now.Interrupted:
+		a.sayLeft(now, err, "To delete it, with what its state may lack:\n  "+f.commandLine(s, "destroy", "--recover"))
+	default:
+		a.sayLeft(now, err, "To go on:      "+f.commandLine(s, "up")+"\nTo delete it:  "+f.commandLine(s, "destroy"))
+	}
+	return exit
+}
+
+// afterDestroy is afterUp for a destroy that did not finish.
+func (a *app) afterDestroy(ctx context.Context, f *stackFlags, s *driver.Stack, opts driver.DestroyOptions, failed error) error {
+	exit := a.report(failed)
+	now, err := lookAgain(ctx, s, driver.OverviewOptions{Spec: opts.Spec, ID: opts.ID})
+	var more []string
+	if opts.Recover || now.Interrupted || now.Status == driver.StatusLost {
+		more = recoverFlags(opts)
+	}
+	a.sayLeft(now, err, "To delete the rest:  "+f.commandLine(s, "destroy", more...))
+	return exit
+}
+
+// lookAgain works after a signal too.
+func lookAgain(ctx context.Context, s *driver.Stack, opts driver.OverviewOptions) (driver.Overview, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	return s.Overview(ctx, opts)
+}
+
+func isFree(cost *driver.Cost) bool { return cost != nil && cost.Hourly != nil && *cost.Hourly == 0 }
+
+func (a *app) sayLeft(now driver.Overview, unread error, advice string) {
+	if unread != nil {
+		a.say("\nWhat exists now, and its cost, are unknown: %s", awsconfig.Explain(unread))
+	} else {
+		a.say("\nThis exists now:")
+		writeExisting(a.say, now)
+	}
+	a.say("\n%s", advice)
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/progress"
 	"github.com/efastack/efastack/spec"
@@ -55,6 +56,32 @@ func (a *app) confirmUp(ctx context.Context, s *driver.Stack, wanted spec.Spec, 
 	return a.confirm(ctx, false, question)
 }
 
+// confirmDestroy shows what a destroy would delete, and asks. recovery is the plan of one with --recover.
+func (a *app) confirmDestroy(ctx context.Context, s *driver.Stack, opts driver.DestroyOptions, recovery driver.RecoveryPlan) error {
+	var now driver.Overview
+	err := a.showProgress("Looking at stack "+s.Name(), func() (err error) {
+		now, err = s.Overview(ctx, driver.OverviewOptions{Spec: opts.Spec, ID: opts.ID})
+		return err
+	})
+	switch {
+	case ctx.Err() != nil:
+		return errNothingChanged
+	case err != nil:
+		// The destroy may work all the same, and says so itself if it cannot.
+		a.say("warning: %s", awsconfig.Explain(err))
+	default:
+		writeExisting(a.say, now)
+	}
+	if opts.Recover {
+		a.say("")
+		describeRecovery(a.say, recovery, 10)
+	} else {
+		writeChanges(a.say, now.Resources)
+	}
+	a.say("")
+	return a.confirm(ctx, false, "Destroy stack "+s.Name()+"?")
+}
+
 const fieldWidth = 9
 
 // writeField writes values under each other, with the name before the first.
@@ -89,10 +116,9 @@ func writeUpFacts(line func(string, ...any), name string, plan driver.Plan) {
 		groups = []string{"none"}
 	}
 	writeField(line, "Groups", groups...)
-	cost := cmp.Or(plan.Cost, pricing.Unpriced(plan.Region, "it was not looked up"))
-	writeField(line, "Cost", pricing.Change(plan.OldCost, cost),
-		cmp.Or(pricing.UntilExpiry(cost, plan.TTL.Std()), "until you destroy it: it has no ttl"))
-	writeField(line, "", wrapped(pricing.Notes(cost))...)
+	writeField(line, "Cost", pricing.Change(plan.OldCost, plan.Cost),
+		cmp.Or(pricing.UntilExpiry(plan.Cost, plan.TTL.Std()), "until you destroy it: it has no ttl"))
+	writeField(line, "", wrapped(pricing.Notes(plan.Cost))...)
 }
 
 // describePlannedGroup is like "gpu: 2 → 64 × p5.48xlarge, us-west-2a, held".
@@ -154,7 +180,7 @@ func writeChanges(line func(string, ...any), changes []driver.Change) {
 	writeField(line, "Changes", folded...)
 }
 
-// writeLosses names what the folding must not hide: nodes, a cluster, a VPC or held capacity that would go, and why.
+// writeLosses names what the folding must not hide: nodes, a cluster or a VPC that would go, and why.
 func writeLosses(line func(string, ...any), plan driver.Plan) {
 	var losses []string
 	// The change of a group's Drain names the inputs that differ. Its Auto Scaling group only gets a new name from that.

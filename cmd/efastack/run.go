@@ -30,6 +30,8 @@ const (
 	evidenceGrace = 15 * time.Second
 )
 
+var errTeardown = errors.New("the teardown failed")
+
 func init() { commands = append(commands, runCommand) }
 
 func runCommand(a *app) *cobra.Command {
@@ -77,8 +79,13 @@ func runCommand(a *app) *cobra.Command {
 					}
 				}()
 			}
-			defer a.whenStopped(ctx, "the stack is destroyed before this ends", flags.commandLine(s, "destroy", "--recover"))()
-			return a.runPhases(ctx, phases, s, wanted, argv, evidence)
+			over := a.whenStopped(ctx, "the stack is destroyed before this ends", flags.commandLine(s, "destroy", "--recover"))
+			err = a.runPhases(ctx, phases, s, wanted, argv, evidence)
+			over()
+			if errors.Is(err, errTeardown) {
+				return a.afterDestroy(ctx, &flags, s, driver.DestroyOptions{Spec: wanted}, err)
+			}
+			return err
 		},
 	}
 	flags.add(cmd)
@@ -108,7 +115,7 @@ func (a *app) runPhases(ctx context.Context, phases *junit.Suite, s *driver.Stac
 		return a.showProgress("Destroying stack "+s.Name(), func() error { return s.Teardown(context.WithoutCancel(ctx)) })
 	})
 	if left != nil {
-		left = fmt.Errorf("the teardown failed: %w", left)
+		left = fmt.Errorf("%w: %w", errTeardown, left)
 	}
 	if failed == nil && ctx.Err() != nil {
 		failed = fmt.Errorf("stopped: %w", context.Cause(ctx))

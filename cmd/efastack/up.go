@@ -39,7 +39,7 @@ func upCommand(a *app) *cobra.Command {
 			outputs, err := a.up(ctx, s, wanted)
 			over()
 			if err != nil {
-				return err
+				return a.afterUp(ctx, &flags, s, wanted, err)
 			}
 			if asJSON {
 				return a.printJSON(outputs)

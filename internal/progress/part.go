@@ -56,6 +56,8 @@ const (
 	scalingGroupType = "aws:autoscaling/group:Group"
 	managedGroupType = "aws:eks/nodeGroup:NodeGroup"
 	drainType        = "efastack:index:Drain"
+	holdType         = "efastack:index:Hold"
+	releaseType      = "efastack:index:HoldRelease"
 	fabricType       = "efastack:index:Fabric"
 )
 
@@ -71,7 +73,7 @@ func (r Resource) Part() Part {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Type, prefix) })
 	}
 	switch {
-	case strings.Contains(r.shortType(), "Hold"), strings.Contains(r.shortType(), "CapacityReservation"):
+	case r.Type == holdType, r.Type == releaseType:
 		return Part{kind: hold}
 	case slices.Contains(groupTypes, r.Type), r.IsNodeDrain():
 		return Part{kind: nodeGroup, group: cmp.Or(r.Component, r.Name)}
@@ -92,10 +94,8 @@ func (r Resource) HasNodes() bool {
 	return r.Type == scalingGroupType || r.Type == managedGroupType || r.IsNodeDrain()
 }
 
-// IsVital reports whether it is the VPC, the cluster or held capacity.
-func (r Resource) IsVital() bool {
-	return r.Type == vpcType || r.Type == clusterType || r.Part().kind == hold
-}
+// IsVital reports whether it is the VPC or the cluster.
+func (r Resource) IsVital() bool { return r.Type == vpcType || r.Type == clusterType }
 
 // IsNodeDrain reports whether it is a node group's Drain.
 func (r Resource) IsNodeDrain() bool { return r.Type == drainType && r.Name == r.Component }

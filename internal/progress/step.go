@@ -53,8 +53,12 @@ func (r Resource) Step(op Op) Step {
 		s.name, s.main = "terminating its nodes", true
 	case r.Type == fabricType && op != Delete:
 		s.name, s.main = "waiting for its nodes", true
+	case r.Type == holdType && op != Delete:
+		s.name, s.main = "asking EC2 for capacity", true
+	case r.Type == releaseType && op == Delete:
+		s.name, s.main = "releasing it", true
 	default:
-		s.main = r.IsVital() || (s.part.kind == access && op != Delete)
+		s.main = r.IsVital() || r.Type == holdType || (s.part.kind == access && op != Delete)
 	}
 	return s
 }

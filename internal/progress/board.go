@@ -44,51 +44,53 @@ type task struct {
 
 func newBoard(title string) *Board { return &Board{title: title, began: time.Now()} }
 
-// change runs edit on a part's row, with the row's clock brought up to date.
-func (b *Board) change(part Part, edit func(*row)) {
-	if part.kind == records {
+// Begin notes that a step has begun.
+func (b *Board) Begin(s Step) {
+	if s.part.kind == records {
 		return // They take no time, and are nothing in AWS.
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i, found := slices.BinarySearchFunc(b.rows, part, func(r *row, p Part) int { return r.part.Compare(p) })
+	i, found := slices.BinarySearchFunc(b.rows, s.part, func(r *row, p Part) int { return r.part.Compare(p) })
 	if !found {
-		b.rows = slices.Insert(b.rows, i, &row{part: part, ended: map[Op]int{}})
+		b.rows = slices.Insert(b.rows, i, &row{part: s.part, ended: map[Op]int{}})
 	}
 	r := b.rows[i]
 	r.busy, r.since = r.elapsed(), time.Now()
-	edit(r)
-}
-
-// Begin notes that a step has begun.
-func (b *Board) Begin(s Step) {
-	b.change(s.part, func(r *row) {
-		r.running = append(r.running, task{Step: s})
-		r.failed = slices.DeleteFunc(r.failed, func(failed Step) bool { return failed == s })
-		if s.main {
-			r.mainDone, r.word = false, ""
-		}
-	})
+	r.running = append(r.running, task{Step: s})
+	r.failed = slices.DeleteFunc(r.failed, func(failed Step) bool { return failed == s })
+	if s.main {
+		r.mainDone, r.word = false, ""
+	}
 }
 
 // End notes that a step has ended.
 func (b *Board) End(s Step, ok bool) {
-	b.change(s.part, func(r *row) {
-		i := r.find(s)
-		switch {
-		case i < 0:
-			return
-		case !ok:
-			r.failed = append(r.failed, s)
-		case s.main && s.op != Delete && s.op != 0:
-			r.word = r.running[i].word
-			fallthrough
-		default:
-			r.ended[s.op]++
-			r.mainDone = r.mainDone || s.main
-		}
-		r.running = slices.Delete(r.running, i, i+1)
-	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end(s, ok)
+	if s == networkDrain {
+		b.end(DeleteCluster, ok)
+	}
+}
+
+func (b *Board) end(s Step, ok bool) {
+	r, i := b.find(s)
+	if r == nil {
+		return
+	}
+	word := r.running[i].word
+	r.busy, r.since = r.elapsed(), time.Now()
+	r.running = slices.Delete(r.running, i, i+1)
+	if !ok {
+		r.failed = append(r.failed, s)
+		return
+	}
+	r.ended[s.op]++
+	r.mainDone = r.mainDone || s.main
+	if s.main && (s.op == Create || s.op == Update) {
+		r.word = word
+	}
 }
 
 var (
@@ -96,6 +98,8 @@ var (
 	passing = regexp.MustCompile(`^(\d+ of \d+ |of \d+ nodes, |waiting for |trying |reading )`)
 	// removal matches what a drain says of each leak.
 	removal = regexp.MustCompile(`^(deleted|terminated|removed) `)
+	// clusterGone is what a drain says when EKS has deleted the cluster.
+	clusterGone = regexp.MustCompile(`^cluster \S+ has gone$`)
 	// nodeSummary is too long for a line of 80 columns.
 	nodeSummary = regexp.MustCompile(`^of (\d+) nodes, \d+ are in service, (\d+) have joined, (\d+) are Ready and (\d+) offer their devices$`)
 )
@@ -104,22 +108,31 @@ var (
 func (b *Board) Say(s Step, text string) (stays bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	word, _, more := strings.Cut(text, "\n")
-	for _, r := range b.rows {
-		if i := r.find(s); i >= 0 {
-			r.running[i].word = nodeSummary.ReplaceAllString(word, "$2 of $1 joined, $3 Ready, $4 with their devices")
-			r.running[i].said = time.Now()
-			if removal.MatchString(text) {
-				r.removed++
-			}
-			return more || !passing.MatchString(text)
-		}
+	r, i := b.find(s)
+	switch {
+	case r == nil:
+		return true
+	case s == networkDrain && clusterGone.MatchString(text):
+		b.end(DeleteCluster, true)
+		r.running[i].word = ""
+		return false
+	case removal.MatchString(text):
+		r.removed++
 	}
-	return true
+	word, _, more := strings.Cut(text, "\n")
+	r.running[i].word = nodeSummary.ReplaceAllString(word, "$2 of $1 joined, $3 Ready, $4 with their devices")
+	r.running[i].said = time.Now()
+	return more || !passing.MatchString(text)
 }
 
-func (r *row) find(s Step) int {
-	return slices.IndexFunc(r.running, func(t task) bool { return t.Step == s })
+// find returns a running step's row and its place there, or nil.
+func (b *Board) find(s Step) (*row, int) {
+	for _, r := range b.rows {
+		if i := slices.IndexFunc(r.running, func(t task) bool { return t.Step == s }); i >= 0 {
+			return r, i
+		}
+	}
+	return nil, 0
 }
 
 // elapsed leaves out the time that the part only waited for another.
@@ -156,6 +169,8 @@ func (b *Board) lines(outcome state) (title line, rows []line) {
 		switch {
 		case outcome == finished:
 			l.state = finished
+		case len(r.running) > 0 && outcome == failed:
+			l.word = "AWS is still " + r.running[0].name
 		case len(r.running) > 0:
 			l.state, l.word = working, r.latest()
 		case len(r.failed) > 0:

@@ -82,6 +82,26 @@ func TestADestroyHasALineForTheDrains(t *testing.T) {
 	})
 }
 
+func TestTheNetworkDrainEndsTheClustersDeletion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		leaks := Resource{Type: drainType, Name: "cluster-network", Component: "cluster"}.Step(Delete)
+		told, untold, guest := newBoard("Destroy"), newBoard("Destroy"), newBoard("Destroy")
+		told.Begin(DeleteCluster)
+		untold.Begin(DeleteCluster)
+		for _, b := range []*Board{told, untold, guest} {
+			b.Begin(leaks)
+		}
+		time.Sleep(time.Minute)
+		assert.False(t, told.Say(leaks, "cluster efastack-dev has gone"))
+		untold.End(leaks, true)
+		guest.End(leaks, true)
+		time.Sleep(5 * time.Second)
+		assert.Contains(t, drawn(told), "✓ control plane   1m00s  1 deleted\n  ⠋ drain           1m05s  looking for")
+		assert.Contains(t, drawn(untold), "✓ control plane   1m00s  1 deleted")
+		assert.NotContains(t, drawn(guest), "control plane")
+	})
+}
+
 func TestLinesFitEveryWindow(t *testing.T) {
 	b := newBoard("Bringing up stack " + strings.Repeat("x", 100))
 	for _, group := range []string{"a", "b", "広い名前", strings.Repeat("long", 20)} {

@@ -30,7 +30,11 @@ type Step struct {
 var (
 	DeleteByTag = Step{part: Part{kind: byTag}, name: "listing what has the stack's ID", main: true}
 	FinalCheck  = Step{part: Part{kind: finalCheck}, name: "listing the account again", main: true}
+	// DeleteCluster needs no End. It ends when the network's Drain has waited for it.
+	DeleteCluster = Resource{Type: clusterType}.Step(Delete)
 )
+
+var networkDrain = Step{part: Part{kind: drain}, op: Delete, name: "looking for what the cluster leaked", main: true}
 
 var plainNames = map[string]string{
 	clusterType: "the EKS cluster", vpcType: "the VPC", "aws:ec2/natGateway:NatGateway": "the NAT gateway",
@@ -48,7 +52,7 @@ func (r Resource) Step(op Op) Step {
 	case r.IsNodeDrain() && op == Delete:
 		s.part, s.name = Part{kind: drain}, "looking for what group "+r.Name+" leaked"
 	case r.Type == drainType && op == Delete:
-		s.part, s.name, s.main = Part{kind: drain}, "looking for what the cluster leaked", true
+		return networkDrain
 	case r.HasNodes() && op == Delete:
 		s.name, s.main = "terminating its nodes", true
 	case r.Type == fabricType && op != Delete:

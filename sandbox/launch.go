@@ -147,7 +147,7 @@ func (r *region) findRoom(p *launchPlan) (*reservation, error) {
 	if open, ok := reservations.first(r, func(res *reservation) bool { return res.open() && res.fits(p) == nil && res.room(r) == nil }); ok {
 		return open, nil
 	}
-	if slices.Contains(r.opts.NoCapacity, z.name) || slices.Contains(r.opts.NoCapacity, z.id) {
+	if r.lacksCapacity(z) {
 		return nil, failWith(http.StatusInternalServerError, "InsufficientInstanceCapacity",
 			"We currently do not have sufficient %s capacity in the Availability Zone you requested (%s). "+
 				"Our system will be working on provisioning additional capacity.", t.Type, z.name)

@@ -10,7 +10,7 @@ import (
 
 // ec2Creates has the type of resource that each action creates.
 var ec2Creates = map[string]string{
-	"AllocateAddress": "elastic-ip", "CreateEgressOnlyInternetGateway": "egress-only-internet-gateway",
+	"AllocateAddress": "elastic-ip", "CreateCapacityReservation": "capacity-reservation", "CreateEgressOnlyInternetGateway": "egress-only-internet-gateway",
 	"CreateInternetGateway": "internet-gateway", "CreateLaunchTemplate": "launch-template", "CreateNatGateway": "natgateway",
 	"CreateNetworkInterface": "network-interface", "CreatePlacementGroup": "placement-group", "CreateRouteTable": "route-table",
 	"CreateSecurityGroup": "security-group", "CreateSnapshot": "snapshot", "CreateSubnet": "subnet", "CreateVolume": "volume",
@@ -73,8 +73,8 @@ func (r *region) ec2Named(call Call) (ids []string) {
 			return nil
 		}
 	}
-	for field := range strings.FieldsSeq(`AllocationId GroupId InstanceId InternetGatewayId LaunchTemplateId NatGatewayId NetworkInterfaceId
-		RouteTableId SnapshotId SubnetId VolumeId VpcId VpcPeeringConnectionId VpnGatewayId`) {
+	for field := range strings.FieldsSeq(`AllocationId CapacityReservationId GroupId InstanceId InternetGatewayId LaunchTemplateId NatGatewayId
+		NetworkInterfaceId RouteTableId SnapshotId SubnetId VolumeId VpcId VpcPeeringConnectionId VpnGatewayId`) {
 		ids = append(ids, param[string](in, field))
 	}
 	for field := range strings.FieldsSeq("Groups InstanceIds Resources SecurityGroupIds ServiceIds SubnetIds VpcEndpointIds") {

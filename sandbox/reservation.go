@@ -40,6 +40,10 @@ type reservation struct {
 	spec           Reservation
 	zone           zone
 	placementGroup *placementGroup
+	// override is the state of one that is pending, has failed or was cancelled. Any other follows from its dates.
+	override ec2types.CapacityReservationState
+	// over says that it has expired, has failed or was cancelled.
+	over bool
 }
 
 var reservations = newFamily[*reservation](kind{
@@ -81,6 +85,7 @@ func (s *Sandbox) EndReservation(id string) error {
 		return err
 	}
 	res.spec.End = r.now
+	res.finish(r)
 	if res.spec.CapacityBlock {
 		for _, i := range res.users(r) {
 			r.finishTermination(i)
@@ -90,7 +95,18 @@ func (s *Sandbox) EndReservation(id string) error {
 }
 
 func (res *reservation) blocks(id string) bool {
-	return res.placementGroup != nil && res.placementGroup.id == id
+	return res.placementGroup != nil && res.placementGroup.id == id && !res.over
+}
+
+// finish frees the placement group. The instances of an On-Demand reservation run on, outside it.
+func (res *reservation) finish(r *region) {
+	res.over, res.unlisted = true, true
+	if res.spec.CapacityBlock {
+		return
+	}
+	for _, i := range res.users(r) {
+		i.reserved = nil
+	}
 }
 
 func (res *reservation) open() bool { return res.spec.Open && !res.spec.CapacityBlock }
@@ -101,6 +117,8 @@ func (res *reservation) users(r *region) []*instance {
 
 func (res *reservation) state(now time.Time) ec2types.CapacityReservationState {
 	switch {
+	case res.override != "":
+		return res.override
 	case now.Before(res.spec.Start):
 		return ec2types.CapacityReservationStateScheduled
 	case !res.spec.End.IsZero() && !now.Before(res.spec.End):

@@ -21,6 +21,8 @@ type region struct {
 	tables        map[*kind]*table
 	buckets       map[string]*rate.Limiter
 	replies       map[string]wire.Response // by action and client token
+	// reservationsPend is how long a new Capacity Reservation is pending.
+	reservationsPend time.Duration
 }
 
 func (w *world) region(account, name string) *region {

@@ -42,7 +42,9 @@ func (e *stackEvaluation) decideProfile(r listed) decision {
 	}
 	// Roles are anchors themselves. What stays is named as a leftover, and does not keep the anchor.
 	rest := slices.Collect(e.tagged.where(func(row *kindRow) bool { return row.stage == stageLast }))
-	rest = slices.DeleteFunc(rest, func(other *resource) bool { return other.anchor != nil || !e.decisions[other.key()].leaving() })
+	rest = slices.DeleteFunc(rest, func(other *resource) bool {
+		return other.anchor != nil && !other.isOfHold() || !e.decisions[other.key()].leaving()
+	})
 	return e.afterBlockers(e.removal(), append(rest, e.ownPodIdentities()...))
 }
 

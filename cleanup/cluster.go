@@ -26,8 +26,9 @@ const listClustersAction = "eks:ListClusters"
 
 type cluster struct {
 	resource
-	state clusterState
-	group string // the cluster security group
+	version string
+	state   clusterState
+	group   string // the cluster security group
 	// sameName is set if a cluster of this name lives in another VPC. Resources
 	// outside any VPC that are tagged with the name may then be that cluster's.
 	sameName bool
@@ -82,6 +83,7 @@ func (c *Cleaner) describeCluster(ctx context.Context, name, vpc string) (cluste
 		}
 		found.group = aws.ToString(config.ClusterSecurityGroupId)
 	}
+	found.version = aws.ToString(out.Cluster.Version)
 	found.anchor = &anchorDetails{tags: t, uniqueID: found.group}
 	if out.Cluster.Status == ekstypes.ClusterStatusDeleting {
 		found.state = clusterDeleting

@@ -20,6 +20,8 @@ type FoundStack struct {
 	Exists bool
 	// Nodes counts the node groups' instances that are starting or running.
 	Nodes int
+	// KubernetesVersion is its own cluster's, and empty if it has none.
+	KubernetesVersion string
 	// Began and Ended are when the latest up started and finished. Ended is before Began while that up runs, or if
 	// it failed.
 	Began, Ended time.Time
@@ -128,7 +130,7 @@ func (c *Cleaner) Identify(ctx context.Context, s Stack) (FoundStack, error) {
 	f := found[0]
 	f.VPC, f.ExistingVPC, f.CutShort = cmp.Or(f.VPC, s.VPC), f.ExistingVPC || s.ExistingVPC, latest(f.CutShort, s.CutShort)
 	f.TerminateInstances, f.DeleteVolumes, f.DeleteSnapshots = s.TerminateInstances, s.DeleteVolumes, s.DeleteSnapshots
-	f.StandaloneIdentity = f.StandaloneIdentity || s.StandaloneIdentity
+	f.StandaloneIdentity, f.Holds = f.StandaloneIdentity || s.StandaloneIdentity, f.Holds || s.Holds
 	return f, nil
 }
 
@@ -140,6 +142,8 @@ func summarise(s Stack, tagged listings) (f FoundStack, anchored bool) {
 	var longest spec.Duration
 	var youngest time.Time
 	neverExpires := false
+	// A hold comes first, and gives the stack's times only while it is alone: no later up stamps it.
+	hasMoreThanHolds := slices.ContainsFunc(slices.Collect(tagged.all()), func(r *resource) bool { return r.isAnchor() && !r.isOfHold() && id.ownsTagged(r) })
 	for r := range tagged.all() {
 		if !id.ownsTagged(r) {
 			continue
@@ -150,7 +154,7 @@ func summarise(s Stack, tagged listings) (f FoundStack, anchored bool) {
 		if r.kind != NetworkInterface {
 			youngest = latest(youngest, r.created)
 		}
-		if !r.isAnchor() {
+		if !r.isAnchor() || r.isOfHold() && hasMoreThanHolds {
 			continue
 		}
 		anchored = true
@@ -168,6 +172,11 @@ func summarise(s Stack, tagged listings) (f FoundStack, anchored bool) {
 		}
 		// The creation time counts as a start, in case an up was killed before it could tag one.
 		longest, f.Began, f.Ended = max(longest, ttl), latest(f.Began, began, r.created), latest(f.Ended, ended)
+	}
+	for _, c := range of[*cluster](tagged, Cluster) {
+		if id.ownsTagged(&c.resource) {
+			f.KubernetesVersion = c.version
+		}
 	}
 	for _, i := range of[*instance](tagged, Instance) {
 		if i.running && id.ownsTagged(&i.resource) {

@@ -252,7 +252,7 @@ func TestAGuestsPermissionsRemoveNothingOfAClusterOrItsNetwork(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []cleanup.Kind{
 		"managed-node-group", "access-entry", cleanup.AutoScalingGroup, cleanup.NetworkInterface, cleanup.LaunchTemplate,
-		cleanup.PlacementGroup, cleanup.InstanceProfile, cleanup.Role,
+		"capacity-reservation", cleanup.PlacementGroup, cleanup.InstanceProfile, cleanup.Role,
 	}, kinds)
 }
 

@@ -31,7 +31,7 @@ type identity struct {
 func newIdentity(s Stack, tagged listings) identity {
 	id := identity{stack: s, tagged: tagged}
 	named := slices.DeleteFunc(slices.Collect(tagged.all()), func(r *resource) bool {
-		return !r.isAnchor() || r.kind == VPC || r.kind == oidcProvider || r.stack != s.Name
+		return !r.isAnchor() || r.kind == VPC || r.kind == oidcProvider || r.isOfHold() || r.stack != s.Name
 	})
 	recognised := slices.ContainsFunc(named, func(r *resource) bool { return id.hasOurID(r) || id.isRecorded(r) })
 	for _, r := range named {
@@ -48,8 +48,8 @@ func newIdentity(s Stack, tagged listings) identity {
 	return id
 }
 
-// isAnchor reports whether a stack can be found by this resource: its VPC, its cluster, one of its roles or its
-// anchor profile. Roles that a user's own program created do not count. They lack the region tag.
+// isAnchor reports whether a stack can be found by this resource: its VPC, its cluster, one of its roles, its
+// anchor profile or a part of a hold. Roles that a user's own program created do not count. They lack the region tag.
 func (r *resource) isAnchor() bool {
 	return r.anchor != nil && (r.kind != Role || r.anchor.tags.has(spec.TagRegion))
 }
@@ -193,7 +193,7 @@ func (s Stack) located(tagged listings) Stack {
 		s.ExistingVPC = s.ExistingVPC || r.existingVPC && r.stackVPC == s.VPC
 		if hasID {
 			s.ExistingCluster = cmp.Or(s.ExistingCluster, r.existingCluster)
-			s.StandaloneIdentity = s.StandaloneIdentity || r.standaloneIdentity
+			s.StandaloneIdentity, s.Holds = s.StandaloneIdentity || r.standaloneIdentity, s.Holds || r.holds
 		}
 	}
 	if s.VPC != "" || tagged.failure(func(row *kindRow) bool { return row.anchor || row.kind == Subnet }) != nil {

@@ -16,7 +16,7 @@ var rows = map[Kind]*kindRow{}
 // The rows refer to functions that read the table, so an initialiser would be an initialisation cycle.
 func init() {
 	table = []*kindRow{
-		managedGroupRow(), fargateProfileRow(), scalingGroupRow(),
+		reservationRow(), managedGroupRow(), fargateProfileRow(), scalingGroupRow(),
 		clusterRow(), natGatewayRow(),
 		instanceRow(), classicLoadBalancerRow(), loadBalancerRow(), targetGroupRow(), endpointRow(), eniRow(), securityGroupRow(),
 		volumeRow(), snapshotRow(), launchTemplateRow(),

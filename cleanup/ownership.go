@@ -98,8 +98,8 @@ type ownership struct {
 	keep            bool
 	// upgraded says that its stack was created without an ID, and got one later.
 	upgraded bool
-	// standaloneIdentity is as in [Stack].
-	standaloneIdentity bool
+	// standaloneIdentity and holds are as in [Stack].
+	standaloneIdentity, holds bool
 }
 
 func (t tags) ownership() ownership {
@@ -107,7 +107,7 @@ func (t tags) ownership() ownership {
 		ciliumName: t[tagkey.CiliumCluster], stack: t[spec.TagStack], stackID: t[spec.TagID], generation: t[spec.TagGeneration],
 		stackVPC: cmp.Or(t[tagkey.ExistingVPC], t[tagkey.VPC]), existingVPC: t.has(tagkey.ExistingVPC),
 		existingCluster: t[tagkey.ExistingCluster], keep: t.has(spec.TagKeep), upgraded: t.has(tagkey.Upgraded),
-		standaloneIdentity: t.has(tagkey.StandaloneIdentity),
+		standaloneIdentity: t.has(tagkey.StandaloneIdentity), holds: t.has(tagkey.HasHolds),
 	}
 	for key, value := range t {
 		name, prefixed := strings.CutPrefix(key, tagkey.ClusterPrefix)

@@ -12,6 +12,9 @@ func placementGroupRow() *kindRow {
 		kind: PlacementGroup, place: inRegion, stage: stageLast, inGuest: true, deletedByName: true, arn: "ec2:placement-group/.*",
 		idIsName:   true,
 		listTagged: byTag((*Cleaner).listPlacementGroups),
+		decideTagged: func(e *stackEvaluation, r listed) decision {
+			return e.afterBlockers(e.removal(), e.reservationsIn(r.base().id))
+		},
 		remove: func(c *Cleaner, ctx context.Context, r *resource) error {
 			return done(c.ec2.DeletePlacementGroup(ctx, &ec2.DeletePlacementGroupInput{GroupName: &r.id}))
 		},
@@ -28,7 +31,7 @@ func (c *Cleaner) listPlacementGroups(ctx context.Context, filters []ec2types.Fi
 	var found list[*resource]
 	for _, g := range out.PlacementGroups {
 		if g.State != ec2types.PlacementGroupStateDeleted {
-			found = append(found, ec2Resource(PlacementGroup, g.GroupName, nil, g.Tags))
+			found = append(found, markedResource(PlacementGroup, g.GroupName, g.Tags))
 		}
 	}
 	return found, nil

@@ -25,7 +25,7 @@ type resource struct {
 	region  string    // for a global resource, the one that its tags name
 	created time.Time // zero if AWS does not say
 	ownership
-	// anchor is set for the kinds by which a stack is found: its VPC, its cluster, its roles and its OIDC provider.
+	// anchor is set for the kinds by which a stack is found: its VPC, its cluster, its roles, its OIDC provider and its holds.
 	anchor *anchorDetails
 }
 
@@ -72,8 +72,8 @@ type selector struct {
 	wide bool
 	// since is when the stack was first created, if that is known.
 	since time.Time
-	// standaloneIdentity is as in [Stack].
-	standaloneIdentity bool
+	// standaloneIdentity and holds are as in [Stack].
+	standaloneIdentity, holds bool
 }
 
 func (s selector) filter() []ec2types.Filter {

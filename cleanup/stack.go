@@ -36,6 +36,9 @@ type Stack struct {
 	// StandaloneIdentity says that the stack has an OIDC provider or, as a guest, Pod Identity associations. Those
 	// kinds are always looked for, but a denied listing of them counts only then. The stack's tags say so too.
 	StandaloneIdentity bool
+	// Holds says that the stack makes Capacity Reservations. They too are always looked for, and a denied listing
+	// counts only then. The stack's tags say so too.
+	Holds bool
 	// Created is when the stack was first created, if that is known.
 	Created time.Time
 	// CutShort is when an up may have been interrupted in the middle of a create call. Nothing is reported clean
@@ -176,15 +179,15 @@ func (c *Cleaner) Purge(ctx context.Context, s Scope) error {
 	return c.Remove(ctx, found.Stack)
 }
 
-// Tagged lists the VPCs, clusters, roles and anchor profiles that have a stack's name, and its log group. Every stack
-// that is up, or was left half way, has some.
+// Tagged lists the VPCs, clusters, roles and anchor profiles that have a stack's name, its holds and its log group.
+// Every stack that is up, or was left half way, has some.
 func (c *Cleaner) Tagged(ctx context.Context, stack string) ([]Item, error) {
 	sel := selector{stack: stack}
-	tagged := c.listTagged(ctx, sel, kindsWhere(func(row *kindRow) bool { return row.anchor || row.kind == LogGroup }), listings{})
+	tagged := c.listTagged(ctx, sel, kindsWhere(func(row *kindRow) bool { return row.anchor || row.kind == LogGroup || row.kind == reservation }), listings{})
 	noCluster := tagged.fresh[Cluster] && len(of[*cluster](tagged, Cluster)) == 0
 	var items []Item
 	for r := range tagged.all() {
-		if sel.matches(r) && (r.kind != InstanceProfile || r.isAnchor()) || r.isRemadeLogGroup() && noCluster {
+		if sel.matches(r) && (r.kind != InstanceProfile && r.kind != reservation || r.isAnchor()) || r.isRemadeLogGroup() && noCluster {
 			items = append(items, Item{ID: r.id, Kind: r.kind, Outcome: Kept, Reason: "tagged " + spec.TagStack + "=" + stack})
 		}
 	}

@@ -231,7 +231,7 @@ func (e *stackEvaluation) note(row *kindRow, f finding) {
 	nodeStays := stays && row.kind == Instance
 	leakStays := f.act == block && !f.byTag
 	switch {
-	case row.kind == NATGateway, row.kind == fargateProfile && f.kind == Listing:
+	case row.kind == NATGateway, row.kind == reservation, row.kind == fargateProfile && f.kind == Listing:
 		// These do not stop the later stages.
 	case row.stage <= stageCluster && e.stop == nil && (stays || f.kind == Listing):
 		// Nodes or the cluster may still run, so nothing that they depend on may be deleted.

@@ -41,9 +41,12 @@ func (c *Cleaner) listStack(ctx context.Context, s Stack, kinds []Kind, last *st
 		return slices.DeleteFunc(all, func(kind Kind) bool { return listedBefore && !slices.Contains(kinds, kind) })
 	}
 	l := &stackInventory{vpcs: map[string]*inventory{}}
-	sel := selector{stack: s.Name, cluster: s.ExistingCluster, wide: wide, since: s.Created, standaloneIdentity: s.StandaloneIdentity}
+	sel := selector{stack: s.Name, cluster: s.ExistingCluster, wide: wide, since: s.Created, standaloneIdentity: s.StandaloneIdentity, holds: s.Holds}
 	l.tagged = c.listTagged(ctx, sel, due(taggedKinds(), kinds != nil), last.tagged)
-	if l.stack = s.located(l.tagged); l.stack.ExistingCluster != s.ExistingCluster || l.stack.StandaloneIdentity != s.StandaloneIdentity {
+	l.stack = s.located(l.tagged)
+	// Reservations that have been listed need no second listing.
+	needsHolds := l.stack.Holds && !s.Holds && len(of[*capacityReservation](l.tagged, reservation)) == 0
+	if l.stack.ExistingCluster != s.ExistingCluster || l.stack.StandaloneIdentity != s.StandaloneIdentity || needsHolds {
 		// Only now is it known in which cluster to look for the stack's access entries and managed groups, and which listings it needs.
 		return c.listStack(ctx, l.stack, nil, nil, wide)
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/efastack/efastack/cleanup"
+	"github.com/efastack/efastack/internal/aws/tagkey"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -40,7 +41,7 @@ func Deploy(o Options) Document {
 			on("arn:*:iam::*:oidc-provider/*/id/*"))
 	}
 	return compact(append(all,
-		allow("Read", slices.Concat(of("ec2", "DescribeAddressesAttribute"), of("eks", "DescribeAddonVersions DescribeClusterVersions"))...),
+		allow("Read", slices.Concat(of("ec2", "DescribeAddressesAttribute"), of("eks", "DescribeAddonVersions"))...),
 		allow("Network", of("ec2", `AllocateAddress AssociateRouteTable AttachInternetGateway CreateInternetGateway CreateNatGateway
 			CreateRoute CreateRouteTable CreateSubnet CreateVpc DeleteRoute DisassociateAddress DisassociateRouteTable
 			ModifySubnetAttribute ModifyVpcAttribute ReplaceRoute`)...),
@@ -66,9 +67,9 @@ const scalingGroups = "arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroup
 // needs are a stack's actions for listing and deleting, which package cleanup supplies. A policy adds those for
 // creating and updating.
 type needs struct {
-	// These can be confined by name. All but readEntries are for removing.
-	groups, eks, providers, roles, logs, readEntries []string
-	rest                                             []cleanup.Permission
+	// These can be confined by name or by tag. All but readEntries are for removing.
+	groups, eks, providers, roles, logs, holds, readEntries []string
+	rest                                                    []cleanup.Permission
 }
 
 func splitNeeds(s cleanup.Stack) (n needs) {
@@ -80,7 +81,7 @@ func splitNeeds(s cleanup.Stack) (n needs) {
 		})
 		return actions
 	}
-	n.providers = removing("iam:DeleteOpenIDConnectProvider")
+	n.providers, n.holds = removing("iam:DeleteOpenIDConnectProvider"), removing("ec2:CancelCapacityReservation")
 	n.groups, n.eks, n.roles, n.logs = removing("autoscaling:"), removing("eks:"), removing("iam:"), removing("logs:")
 	n.readEntries, n.rest = pick(n.rest, func(p cleanup.Permission) bool {
 		return strings.Contains(p.Action, "AccessEntr") || strings.Contains(p.Action, "PodIdentity")
@@ -90,11 +91,13 @@ func splitNeeds(s cleanup.Stack) (n needs) {
 
 // forNodes is what node groups need outside EKS, whoever owns their cluster.
 func (o Options) forNodes(needed needs) []Statement {
-	return append(slices.Concat(statements(needed.rest), o.metrics(), o.forRoles(needed.roles), o.forConfig()),
+	return append(slices.Concat(statements(needed.rest), o.metrics(), o.forRoles(needed.roles), o.forHolds(needed.holds), o.forConfig()),
 		allow("Read", slices.Concat(
 			of("autoscaling", "DescribeScalingActivities"),
-			of("ec2", `DescribeAvailabilityZones DescribeCapacityReservations DescribeImages DescribeInstanceTypeOfferings
-				DescribeInstanceTypes DescribeLaunchTemplateVersions DescribeTags DescribeVpcAttribute GetConsoleOutput GetEbsDefaultKmsKeyId`),
+			of("ec2", `DescribeAvailabilityZones DescribeCapacityBlockOfferings DescribeCapacityReservations DescribeImages
+				DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeLaunchTemplateVersions DescribeSpotPriceHistory DescribeTags
+				DescribeVpcAttribute GetConsoleOutput GetEbsDefaultKmsKeyId`),
+			of("eks", "DescribeClusterVersions"), of("pricing", "GetProducts"),
 			of("servicequotas", "GetServiceQuota"))...),
 		allow("EFARules", of("ec2", "AuthorizeSecurityGroupEgress AuthorizeSecurityGroupIngress")...),
 		// Auto Scaling and EKS try RunInstances as the caller before they take a launch template.
@@ -105,6 +108,15 @@ func (o Options) forNodes(needed needs) []Statement {
 		allow("GetSLR", "iam:GetRole").on("arn:*:iam::*:role/*AWSServiceRoleForAmazonEKSNodegroup"),
 		allow("AMIs", "ssm:GetParameter").on("arn:*:ssm:*::parameter/aws/service/*"),
 	)
+}
+
+// forHolds lets any deployer cancel a hold, since it may reap other configs' stacks. Only a config with one may make
+// one. No other reservation can be changed: one that is let go may not be had again.
+func (o Options) forHolds(cancel []string) (all []Statement) {
+	if o.anyGroup(func(g spec.NodeGroup) bool { return g.CapacityReservation == spec.HoldReservation }) {
+		all, cancel = append(all, allow("Nodes", "ec2:CreateCapacityReservation")), append(cancel, "ec2:ModifyCapacityReservation")
+	}
+	return append(all, allow("Holds", cancel...).when("StringLike", "aws:ResourceTag/"+tagkey.Hold, "*"))
 }
 
 func linkedRoles(services ...string) Statement {
@@ -126,6 +138,13 @@ func compact(statements []Statement) Document {
 	for i := range d.Statement {
 		slices.Sort(d.Statement[i].Action)
 		d.Statement[i].Action = slices.Compact(d.Statement[i].Action)
+	}
+	unnamed := document(slices.Clone(d.Statement)...)
+	for i := range unnamed.Statement {
+		unnamed.Statement[i].Sid = ""
+	}
+	if d.Size() > ManagedLimit && unnamed.Size() <= ManagedLimit {
+		return unnamed // One policy is worth more than its statements' names, which are optional.
 	}
 	return d
 }

@@ -44,7 +44,8 @@ func spareOtherStacks(cluster string) Statement {
 		Sid: "SpareOtherStacks", Effect: "Deny", Resource: []string{"*"},
 		Action: slices.Concat(
 			of("autoscaling", "CreateOrUpdateTags DeleteAutoScalingGroup DeleteTags ResumeProcesses SuspendProcesses UpdateAutoScalingGroup"),
-			of("ec2", "CreateLaunchTemplateVersion CreateTags DeleteLaunchTemplate DeletePlacementGroup DeleteTags ModifyLaunchTemplate"),
+			of("ec2", `CancelCapacityReservation CreateLaunchTemplateVersion CreateTags DeleteLaunchTemplate DeletePlacementGroup DeleteTags
+				ModifyCapacityReservation ModifyLaunchTemplate`),
 			of("eks", "DeleteAccessEntry DeleteNodegroup UntagResource UpdateNodegroupConfig"),
 			of("iam", `AddRoleToInstanceProfile AttachRolePolicy DeleteInstanceProfile DeleteRole DeleteRolePermissionsBoundary
 				DeleteRolePolicy DetachRolePolicy PutRolePermissionsBoundary PutRolePolicy RemoveRoleFromInstanceProfile

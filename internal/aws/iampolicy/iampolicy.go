@@ -28,7 +28,7 @@ func (d Document) Size() int {
 
 // Statement allows or denies actions on resources.
 type Statement struct {
-	Sid       string
+	Sid       string `json:",omitempty"`
 	Effect    string
 	Action    []string
 	Resource  []string

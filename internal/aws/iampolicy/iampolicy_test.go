@@ -14,6 +14,7 @@ import (
 	"github.com/efastack/efastack/internal/aws/iampolicy"
 	"github.com/efastack/efastack/internal/aws/iampolicy/iamtest"
 	"github.com/efastack/efastack/sandbox"
+	"github.com/efastack/efastack/spec"
 )
 
 const account = sandbox.DefaultAccount
@@ -125,10 +126,14 @@ func TestTheSimulatorFindsAResourceThatTheSandboxGetsWrong(t *testing.T) {
 	}, objections)
 }
 
-func TestEachPolicyWithEveryOptionFitsAManagedPolicy(t *testing.T) {
-	for job, write := range map[string]func(iampolicy.Options) iampolicy.Document{
-		"deploy": iampolicy.Deploy, "drain": iampolicy.Drain, "watch": iampolicy.Watch,
+func TestTheUsualPoliciesEachFitAManagedPolicy(t *testing.T) {
+	held := spec.Spec{NodeGroups: []spec.NodeGroup{{CapacityReservation: spec.HoldReservation}}}
+	for job, policy := range map[string]iampolicy.Document{
+		"drain": iampolicy.Drain(everyOption), "watch": iampolicy.Watch(everyOption), "deploy": iampolicy.Deploy(iampolicy.Options{}),
+		"deploy with a hold": iampolicy.Deploy(iampolicy.Options{}.For(held)), "deploy with metrics": iampolicy.Deploy(iampolicy.Options{Metrics: true}),
+		"a guest with a hold": iampolicy.Deploy(iampolicy.Options{Cluster: "shared"}.For(held)),
 	} {
-		assert.LessOrEqual(t, write(everyOption).Size(), iampolicy.ManagedLimit, job)
+		assert.LessOrEqual(t, policy.Size(), iampolicy.ManagedLimit, job)
 	}
+	assert.Len(t, iampolicy.Deploy(everyOption).Split(), 2)
 }

@@ -34,6 +34,13 @@ const (
 	// SecretsKey is on a cluster whose config has had a KMS key for its secrets.
 	SecretsKey = ownPrefix + "secrets-key"
 
+	// Hold is on a reservation or a placement group that a stack made for capacityReservation: hold. It has the
+	// resource's own ID or name, so a copy of the tags on another does not match. See [MarksHold].
+	Hold = ownPrefix + "hold"
+	// HasHolds is on the VPC, the roles and the cluster of a stack with holds. Such a stack is not clean until
+	// reservations have been listed.
+	HasHolds = ownPrefix + "has-holds"
+
 	// TTL is on the VPC, the roles and the cluster from their creation.
 	TTL = ownPrefix + "ttl"
 	// UpBegan and UpEnded are the times of the latest up. They change with every up, so they are written directly
@@ -43,6 +50,12 @@ const (
 	// EKSEndpoint records which EKS API made the cluster. It is on the roles too, which can be read without it.
 	EKSEndpoint = ownPrefix + "eks-endpoint"
 )
+
+// NewHold is the value of [Hold] on a reservation from its creation, before which it has no ID, until the next call.
+const NewHold = "new"
+
+// MarksHold reports whether a value of [Hold] makes the resource with this ID or name part of a hold.
+func MarksHold(value, id string) bool { return value == id || value == NewHold }
 
 // Tags whose value is a cluster's name.
 var (

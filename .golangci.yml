@@ -70,7 +70,7 @@ linters:
         capacity:
           <<: *layer
           files: ["${base-path}/internal/nodes/capacity/*.go", "!$test"]
-          allow: [&userdata github.com/efastack/efastack/internal/nodes/userdata$, &efa github.com/efastack/efastack/efa$, *awsapi, *spec]
+          allow: [&userdata github.com/efastack/efastack/internal/nodes/userdata$, &efa github.com/efastack/efastack/efa$, *tagkey, *awsapi, *spec]
         eksctl:
           <<: *layer
           files: ["${base-path}/internal/eksctl/*.go", "!$test"]
@@ -82,6 +82,10 @@ linters:
             &capacity github.com/efastack/efastack/internal/nodes/capacity$, &kube github.com/efastack/efastack/internal/kube$,
             &pricing github.com/efastack/efastack/internal/aws/pricing$,
             github.com/efastack/efastack/internal/nodes/readiness$, *userdata, *tagkey, *awsapi, *spec]
+        hold:
+          <<: *layer
+          files: ["${base-path}/internal/nodes/hold/*.go", "!$test"]
+          allow: [*capacity, *tagkey, *awsapi, *poll, *spec]
         readiness:
           <<: *layer
           files: ["${base-path}/internal/nodes/readiness/*.go", "!$test"]
@@ -128,6 +132,7 @@ linters:
           files: ["${base-path}/provider/*.go", "!$test"]
           allow: [
             &framework github.com/efastack/efastack/internal/framework$,
+            &hold github.com/efastack/efastack/internal/nodes/hold$,
             *readiness, *cleanup, *install, *capacity, *kube, *awsconfig, *awsapi, *poll, *spec]
         fleet:
           <<: *layer
@@ -142,7 +147,7 @@ linters:
             &fleet github.com/efastack/efastack/internal/fleet$,
             &iampolicy github.com/efastack/efastack/internal/aws/iampolicy$,
             &preflight github.com/efastack/efastack/internal/nodes/preflight$,
-            *provider, *install, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *efa, *spec]
+            *provider, *install, *hold, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *efa, *spec]
         nodegroups:
           <<: *layer
           files: ["${base-path}/nodegroups/*.go", "!$test"]
@@ -174,7 +179,7 @@ linters:
           files: ["${base-path}/driver/*.go", "!$test"]
           allow: [
             &lockowner github.com/efastack/efastack/internal/proc/lockowner$, github.com/efastack/efastack/internal/progress$, *stack, *pricing, *usage,
-            *infra, *fleet, *preflight, *readiness, *provider, *cleanup, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *pullrequest, *proc, *spec]
+            *infra, *fleet, *hold, *preflight, *readiness, *provider, *cleanup, *capacity, *kube, *awsconfig, *awsapi, *tagkey, *pullrequest, *proc, *spec]
         comment:
           <<: *layer
           files: ["${base-path}/internal/pullrequest/comment/*.go", "!$test"]
@@ -220,7 +225,7 @@ linters:
             - "!${base-path}/internal/{attach,eksctl,poll,proc,progress,junit,framework,components,pullrequest,kube,watch,fleet,usage,sandboxenv,yamlfile}/*.go"
             - "!${base-path}/internal/aws/{tagkey,awsapi,awsconfig,iampolicy,pricing}/*.go"
             - "!${base-path}/internal/kube/{diagnose,collective,workload}/*.go"
-            - "!${base-path}/internal/nodes/{userdata,capacity,preflight,readiness}/*.go"
+            - "!${base-path}/internal/nodes/{userdata,capacity,hold,preflight,readiness}/*.go"
             - "!${base-path}/internal/proc/{lockowner}/*.go"
             - "!${base-path}/internal/pullrequest/{github,comment}/*.go"
             - "!${base-path}/internal/sandboxenv/{toolcache,sandboxpreview}/*.go"

@@ -71,8 +71,8 @@ func (s *Stack) Validate(ctx context.Context, wanted spec.Spec) error {
 // Up creates or updates the stack, and returns once its nodes are there. It runs the preflight
 // first. A new node group that is not tied to a zone moves on to the next when one has no capacity.
 //
-// Bad input is [spec.Problems], and no capacity is [ErrNoCapacity]. After any other error, parts of
-// the stack may exist: call Teardown.
+// Bad input is [spec.Problems], and no capacity is [ErrNoCapacity]. A new stack whose hold is refused leaves
+// nothing, in AWS or in the backend. After any other error, parts of the stack may exist: call Teardown.
 func (s *Stack) Up(ctx context.Context, wanted spec.Spec) (stack.Outputs, error) {
 	run, err := s.prepare(ctx, wanted)
 	if err != nil {
@@ -115,6 +115,7 @@ func (s *Stack) Up(ctx context.Context, wanted spec.Spec) (stack.Outputs, error)
 				delete(working, change.Component)
 			}
 		}
+		s.forgetUnheld(ctx, run, err)
 		if err = s.avoidFullZones(run.args.AvoidZones, working, err); err != nil {
 			return stack.Outputs{}, s.stopAsking(ctx, run, explainRefusedZone(run, err))
 		}

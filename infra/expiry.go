@@ -26,6 +26,9 @@ func (s *Site) anchorTags(name string) pulumi.StringMap {
 	if s.Spec.Cluster.HasStandaloneIdentity() {
 		tags[tagkey.StandaloneIdentity] = pulumi.String("true")
 	}
+	if s.home.HasHolds {
+		tags[tagkey.HasHolds] = pulumi.String("true")
+	}
 	if s.Spec.TTL > 0 {
 		tags[tagkey.TTL] = pulumi.String(s.Spec.TTL.String())
 	}
@@ -98,6 +101,9 @@ func (c *Cluster) tagUpEndedAfter(ctx *pulumi.Context, last []pulumi.Resource) {
 	pulumi.All(awaited...).ApplyT(func([]any) (bool, error) {
 		if err := c.Site.stampRole(ctx.Context(), tagkey.UpEnded); err != nil {
 			return false, ctx.Log.Warn("the ttl counts from the start of this up: "+err.Error(), nil)
+		}
+		if err := c.Site.endHoldsWithStack(ctx); err != nil {
+			return false, ctx.Log.Warn("a hold may not end when the stack expires: "+err.Error(), nil)
 		}
 		return true, nil
 	})

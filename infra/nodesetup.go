@@ -93,8 +93,7 @@ func (c *Cluster) FinishAfter(ready pulumi.Resource) { c.ready = append(c.ready,
 
 func (c *Cluster) newNodeGroupSetup(group spec.NodeGroup) NodeGroupSetup {
 	site := c.Site
-	facts, request := site.survey.Groups[group.Name], capacity.NewRequest(site.Spec, group, site.survey)
-	request.AvoidZones = site.avoidZones[group.Name]
+	facts, request := site.survey.Groups[group.Name], site.request(group)
 	baseLayout, baseMaxPods := base(group, facts)
 	subnets := c.VPC.PrivateSubnets
 	if len(group.Subnets) > 0 {
@@ -108,7 +107,7 @@ func (c *Cluster) newNodeGroupSetup(group spec.NodeGroup) NodeGroupSetup {
 		Spec: group, Layout: facts.Layout, Accelerator: facts.Accelerator, ClusterPlacement: facts.ClusterPlacement,
 		GPUs: facts.GPUs, NeuronDevices: facts.NeuronDevices, MaxPods: facts.MaxPods, BaseLayout: baseLayout, BaseMaxPods: baseMaxPods,
 		VCPUs: facts.VCPUs, LocalDiskGB: facts.LocalGB, VPCRanges: site.survey.VPCRanges, subnets: subnets, size: Size{Desired: group.Count},
-		Placement: provider.PlacementArgs{Account: site.Account, Request: request}, Drain: site.drainArgs(c.VPC),
+		Placement: provider.PlacementArgs{Account: site.Account, Request: request, Holds: site.holds}, Drain: site.drainArgs(c.VPC),
 	}
 }
 

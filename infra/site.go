@@ -66,6 +66,7 @@ type Site struct {
 	given      spec.Spec
 	network    givenNetwork
 	home       *provider.Home
+	holds      *provider.Holds // nil for a stack that has never had one
 	survey     *capacity.Survey
 	avoidZones map[string][]string
 	caller     arn.ARN
@@ -75,7 +76,8 @@ type Site struct {
 
 // NewSite checks the spec against the region and the running cluster, and declares the AWS provider.
 // It reports mistakes as [spec.Problems], before anything is declared. Outside a preview it also
-// applies the spec's maxStacks, refuses a name that another stack has, and renews the ttl.
+// applies the spec's maxStacks, refuses a name that another stack has, renews the ttl, and reserves the capacity of
+// each group with capacityReservation: hold.
 func NewSite(ctx *pulumi.Context, args SiteArgs) (*Site, error) { return newSite(ctx, "", args, nil) }
 
 // NewNamedSite is [NewSite] for a program that has several clusters. In AWS each is a stack of its own, named
@@ -121,6 +123,9 @@ func newSite(ctx *pulumi.Context, prefix string, args SiteArgs, opts []pulumi.Re
 	}
 	// Renew only after NewHome, which has checked that the role belongs to this stack.
 	if err := site.renew(ctx); err != nil {
+		return nil, err
+	}
+	if err := site.hold(ctx); err != nil {
 		return nil, err
 	}
 	afterHome := slices.Concat(site.options, []pulumi.ResourceOption{pulumi.DependsOn([]pulumi.Resource{site.home.Resource})})

@@ -108,7 +108,7 @@ func (b *builder) newLaunchTemplate() (*ec2.LaunchTemplate, error) {
 	if !g.Managed { // EKS refuses a template that has a profile
 		args.IamInstanceProfile = ec2.LaunchTemplateIamInstanceProfileArgs{Arn: b.setup.InstanceProfileARN}
 	}
-	if g.CapacityReservation != "" {
+	if holdsNothing := b.held() && g.Paused; g.CapacityReservation != "" && !holdsNothing {
 		args.CapacityReservationSpecification = ec2.LaunchTemplateCapacityReservationSpecificationArgs{
 			CapacityReservationTarget: ec2.LaunchTemplateCapacityReservationSpecificationCapacityReservationTargetArgs{
 				CapacityReservationId: b.placement.ReservationID,

@@ -102,6 +102,11 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 	}
 	g.Zone, g.ZoneID, g.RoleARN, g.SubnetID = b.placement.ZoneName, b.placement.ZoneID, setup.RoleARN, b.subnets.Index(pulumi.Int(0))
 	g.Zones, g.SubnetIDs = b.placement.ZoneNames, b.subnets
+	if b.held() {
+		if err := setup.Placement.Holds.NewGroupRelease(ctx, setup.Name, name, b.size.Desired, g.AutoScalingGroup, b.parent); err != nil {
+			return nil, err
+		}
+	}
 	maxCount := 0
 	if b.autoscaled() {
 		maxCount = b.size.Max
@@ -162,7 +167,7 @@ func (b *builder) build() (name pulumi.StringOutput, err error) {
 		return name, err
 	}
 	version := pulumi.Sprintf("%d", template.LatestVersion)
-	if b.group.CapacityReservation != "" {
+	if b.group.CapacityReservation != "" && !b.held() { // A hold's placement group is never another account's.
 		if version, err = b.placement.TemplateVersion(b.ctx, b.setup.Name, template.ID().ToStringOutput(), version, b.parent); err != nil {
 			return name, err
 		}
@@ -180,6 +185,8 @@ func (b *builder) build() (name pulumi.StringOutput, err error) {
 	}
 	return b.newAutoScalingGroup(template, version, opts)
 }
+
+func (b *builder) held() bool { return b.group.CapacityReservation == spec.HoldReservation }
 
 // place declares the Placement and, if the group needs its own, a placement group.
 func (b *builder) place() (err error) {

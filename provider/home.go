@@ -40,6 +40,8 @@ type Home struct {
 	StackID string
 	// Upgraded says that the stack had resources before it had an ID.
 	Upgraded bool
+	// HasHolds says that the stack has, or has had, a group with capacityReservation: hold.
+	HasHolds bool
 	// CreatorRole is the CallerRole of the update that created the cluster.
 	CreatorRole pulumi.StringOutput
 
@@ -62,10 +64,11 @@ func NewHome(ctx *pulumi.Context, name string, args HomeArgs, opts ...pulumi.Res
 	if s.Cluster.AutoMode {
 		autoModeRole = s.IAM.NodeRole
 	}
+	holds := slices.ContainsFunc(s.NodeGroups, func(g spec.NodeGroup) bool { return g.CapacityReservation == spec.HoldReservation })
 	r, err := framework.Register(ctx, homeType, name, homeInputs{
 		Account: args.Account, VPC: s.VPC.ID, CIDR: s.VPC.CIDR, AutoMode: s.Cluster.AutoMode, CallerRole: args.CallerRole, NoCluster: args.NoCluster,
 		Stack: args.Stack, Cluster: s.Cluster.Name, ClusterGroup: args.ClusterSecurityGroup, StandaloneIdentity: s.Cluster.HasStandaloneIdentity(),
-		ClusterRole: s.IAM.ClusterRole, AutoModeRole: autoModeRole,
+		ClusterRole: s.IAM.ClusterRole, AutoModeRole: autoModeRole, Holds: holds,
 	}, nil, opts)
 	if err != nil {
 		return nil, err
@@ -78,6 +81,7 @@ func NewHome(ctx *pulumi.Context, name string, args HomeArgs, opts ...pulumi.Res
 	stored, _ := awaited.Value.(homeResult)
 	// A targeted update may leave out the Home of a stack that has no ID yet.
 	home.StackID, home.Upgraded, home.noCluster = stored.StackID, stored.Untagged, args.NoCluster
+	home.HasHolds = holds || stored.Holds
 	home.identity = guardParameter{
 		Account: args.Account, Stack: cmp.Or(args.Stack, ctx.Stack()), StackID: stored.StackID,
 		Untagged: stored.Untagged || stored.StackID == "", ExistingVPC: s.VPC.ID,
@@ -107,6 +111,8 @@ type homeResult struct {
 	// Untagged says that the stack had resources before it had an ID.
 	Untagged   bool       `json:"untagged,omitempty"`
 	Remembered remembered `json:"remembered,omitzero"`
+	// Holds says that any update has asked for a hold.
+	Holds bool `json:"holds,omitempty"`
 }
 
 type homeInputs struct {
@@ -126,6 +132,7 @@ type homeInputs struct {
 	AutoModeRole string `json:"autoModeRole,omitempty"`
 	// StandaloneIdentity is as in [cleanup.Stack].
 	StandaloneIdentity bool `json:"standaloneIdentity,omitempty"`
+	Holds              bool `json:"holds,omitempty"`
 }
 
 // refuseOtherCluster keeps a stack's nodes in the cluster where they began.
@@ -200,6 +207,7 @@ var homeKind = framework.Kind[homeInputs, homeResult]{
 		if old != nil {
 			result = old.Result
 		}
+		result.Holds = result.Holds || in.Holds
 		if old == nil || in.NoCluster {
 			result.CreatorRole = in.CallerRole
 		}

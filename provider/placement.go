@@ -2,11 +2,14 @@ package provider
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/efastack/efastack/internal/framework"
 	"github.com/efastack/efastack/internal/nodes/capacity"
+	"github.com/efastack/efastack/spec"
 )
 
 const placementType = "efastack:index:Placement"
@@ -17,6 +20,8 @@ const placementType = "efastack:index:Placement"
 type PlacementArgs struct {
 	Account Account
 	Request capacity.Request
+	// Holds is needed if the request is for a hold.
+	Holds *Holds
 }
 
 // Placement is a node group's zone, reservation and image. They are chosen once and kept in state,
@@ -53,7 +58,19 @@ type placementState = framework.State[placementInputs, capacity.Placement]
 //
 // Deprecated: it was exported only for efastack's own packages. It keeps working.
 func NewPlacement(ctx *pulumi.Context, name string, args PlacementArgs, opts ...pulumi.ResourceOption) (*Placement, error) {
-	r, err := framework.Register(ctx, placementType, name, placementInputs(args), nil, opts)
+	in, late := placementInputs{args.Account, args.Request}, pulumi.Map{}
+	if in.Request.Reservation == spec.HoldReservation {
+		if args.Holds == nil {
+			return nil, errors.New("a Placement for a hold needs PlacementArgs.Holds")
+		}
+		held, known := args.Holds.held[in.Request.NodeGroup]
+		if in.Request.Held = held; !known { // Only an up can tell which zone has room.
+			late["toBeHeld"] = pulumi.UnsafeUnknownOutput(nil)
+		}
+		// The placement group is then deleted after the nodes.
+		opts = append(slices.Clone(opts), pulumi.DependsOn([]pulumi.Resource{args.Holds.resource}))
+	}
+	r, err := framework.Register(ctx, placementType, name, in, late, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +133,9 @@ var placementKind = framework.Kind[placementInputs, capacity.Placement]{
 		placed, err := client.Place(ctx, in.Request, previous)
 		if err != nil {
 			return placed, err
+		}
+		if in.Request.Held.PlacementGroup != "" {
+			placed.PlacementGroupOwner = in.Account.ID
 		}
 		return client.FindOwner(ctx, placed, in.Account.ID)
 	},

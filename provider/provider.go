@@ -19,6 +19,8 @@ var definition = framework.Provider{
 		guestCheckType:      guestCheckKind,
 		guestPluginsType:    guestPluginsKind,
 		guardType:           guardKind,
+		holdType:            holdKind,
+		holdReleaseType:     holdReleaseKind,
 		homeType:            homeKind,
 		installerType:       installerKind,
 		placementType:       placementKind,

@@ -103,7 +103,7 @@ func recorded(resources []apitype.ResourceV3, name string, names []string) (Reco
 			record.Account, s.Name, s.ID = in.Account, cmp.Or(name, r.URN.Stack().String()), home.Result.StackID
 			s.Untagged = s.ID == "" || home.Result.Untagged
 			s.ExistingVPC, s.ExistingCluster, s.StandaloneIdentity = in.VPC != "", in.Cluster, in.StandaloneIdentity
-			s.VPC = cmp.Or(in.VPC, memory.VPC)
+			s.VPC, s.Holds = cmp.Or(in.VPC, memory.VPC), home.Result.Holds
 			s.ClusterGroup, s.CutShort, s.Created = memory.ClusterGroup, memory.CutShort, *cmp.Or(r.Created, &time.Time{})
 			maps.Copy(s.Named, memory.Named)
 		case r.Type == efaRulesType && len(names) == 0 && s.ExistingCluster == "":

@@ -12,6 +12,7 @@ import (
 
 const (
 	maxCount         = 10000
+	maxHeld          = 1000
 	maxInstanceTypes = 20 // what a managed node group takes
 	labelName        = `[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?`
 )
@@ -207,6 +208,9 @@ func (v *validator) capacity(at string, g NodeGroup) {
 	v.optional(at+"capacityReservation", g.CapacityReservation, reservationForm)
 	if g.Spot && g.CapacityReservation != "" {
 		v.add(at+"spot", "true", "cannot be used with capacityReservation", "remove one of the two")
+	}
+	if g.Count > maxHeld && g.Count <= maxCount && g.CapacityReservation == HoldReservation {
+		v.add(at+"count", strconv.Itoa(g.Count), "is more than one reservation holds", fmt.Sprintf("use at most %d, or several groups", maxHeld))
 	}
 	if g.MaxCount > 0 && g.CapacityReservation == HoldReservation {
 		v.add(at+"maxCount", strconv.Itoa(g.MaxCount), "cannot be used with capacityReservation: hold, which follows count and not an autoscaler",

@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/awsconfig"
+	"github.com/efastack/efastack/internal/nodes/capacity"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -15,6 +17,8 @@ func init() { commands = append(commands, checkCommand) }
 // checkReport is what check --json prints.
 type checkReport struct {
 	Findings []driver.Finding `json:"findings"`
+	// CapacityBlocks are for sale, for the groups whose types are sold that way.
+	CapacityBlocks []driver.CapacityBlock `json:"capacityBlocks,omitempty"`
 }
 
 func checkCommand(a *app) *cobra.Command {
@@ -24,20 +28,21 @@ func checkCommand(a *app) *cobra.Command {
 		Use:   "check",
 		Short: "Find what would make up fail, without creating anything",
 		Long: "Check the config against the account: offerings, reservations, quotas, subnet addresses, images and versions. " +
-			"Up does the same first.\n\n" +
+			"Up does the same first. Check also lists the Capacity Blocks that are for sale for each group, and buys none.\n\n" +
 			"It exits 2 if up would refuse the config, and 4 if all that is wrong is a reservation without room. " +
 			"A check that lacks permission is a warning.",
 		Example: "  efastack check\n  efastack check -f examples/p5-reservation.yaml --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings, err := a.preflight(cmd.Context(), &flags)
-			if asJSON && findings != nil {
-				return errors.Join(err, a.printJSON(checkReport{findings}))
-			}
-			if findings == nil {
+			report, err := a.preflight(cmd.Context(), &flags)
+			if report == nil {
 				return err
 			}
-			writeFindings(a.print, findings)
+			if asJSON {
+				return errors.Join(err, a.printJSON(report))
+			}
+			writeCapacityBlocks(a.print, report.CapacityBlocks)
+			writeFindings(a.print, report.Findings)
 			if err != nil {
 				return &exitError{code: exitCode(err)} // The findings already explain the failure.
 			}
@@ -50,8 +55,8 @@ func checkCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// preflight returns the findings, or nil if the checks could not run. The error is the one that up would return.
-func (a *app) preflight(ctx context.Context, flags *stackFlags) ([]driver.Finding, error) {
+// preflight returns the report, or nil if the checks could not run. The error is the one that up would return.
+func (a *app) preflight(ctx context.Context, flags *stackFlags) (*checkReport, error) {
 	s, err := flags.load(ctx, a)
 	if err != nil {
 		return nil, err
@@ -77,5 +82,19 @@ func (a *app) preflight(ctx context.Context, flags *stackFlags) ([]driver.Findin
 	for _, p := range refusals {
 		findings = append(findings, driver.Finding{Problem: p, Blocks: true})
 	}
-	return append(findings, warnings...), spec.Join(s.mistakes, err)
+	blocks, unlisted := s.CapacityBlocks(ctx, s.wanted)
+	if unlisted != nil {
+		warnings = append(warnings, driver.Finding{Problem: spec.Problem{Message: "could not list Capacity Blocks: " + awsconfig.Explain(unlisted)}})
+	}
+	return &checkReport{Findings: append(findings, warnings...), CapacityBlocks: blocks}, spec.Join(s.mistakes, err)
+}
+
+func writeCapacityBlocks(line func(string, ...any), blocks []driver.CapacityBlock) {
+	for i, b := range blocks {
+		if i == 0 || b.NodeGroup != blocks[i-1].NodeGroup {
+			line("Capacity Blocks for sale for node group %s (efastack buys none):", b.NodeGroup)
+		}
+		line("  %d %s in %s, from %s for %s: %s %s up front (%s)",
+			b.Count, b.InstanceType, b.Zone, capacity.FormatTime(b.Start), capacity.RoundMinutes(b.End.Sub(b.Start)), b.UpfrontFee, b.Currency, b.OfferingID)
+	}
 }

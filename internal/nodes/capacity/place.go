@@ -26,11 +26,21 @@ type Request struct {
 	Zone string `json:"zone,omitempty"`
 	// Spread is the sorted IDs of the zones that the group is to span, or "all" alone. It is empty for one zone.
 	Spread []string `json:"spread,omitempty"`
-	// Reservation is an ID, "auto" or empty.
+	// Reservation is an ID, "auto", "hold" or empty.
 	Reservation string `json:"reservation,omitempty"`
-	Image       Image  `json:"image"`
+	// Held is what the stack has reserved for "hold".
+	Held  Held  `json:"held,omitzero"`
+	Image Image `json:"image"`
 	// AvoidZones are the IDs of zones that were found to have no capacity.
 	AvoidZones []string `json:"avoidZones,omitempty"`
+}
+
+// Held is where a node group's hold is. A paused group's has only the zone.
+type Held struct {
+	ZoneID         string `json:"zoneId"`
+	ZoneName       string `json:"zoneName"`
+	ReservationID  string `json:"reservationId,omitempty"`
+	PlacementGroup string `json:"placementGroup,omitempty"`
 }
 
 // NewRequest returns the request of one of the groups of s, which survey must hold.
@@ -112,6 +122,9 @@ func (p *Previous) siteHolds(next Request) bool {
 	if p == nil || !next.Allows(p.Placement.ZoneID) {
 		return false
 	}
+	if p.Request.Reservation == spec.HoldReservation || next.Reservation == spec.HoldReservation {
+		return p.Request.Reservation == next.Reservation && p.Request.Held == next.Held
+	}
 	if len(p.Request.Spread) > 0 || len(next.Spread) > 0 {
 		isLost := func(id string) bool { return !next.Allows(id) }
 		return slices.Equal(p.Request.Spread, next.Spread) && !slices.ContainsFunc(p.Placement.ZoneIDs, isLost)
@@ -153,6 +166,9 @@ func (c *Client) Place(ctx context.Context, req Request, previous *Previous) (Pl
 }
 
 func (c *Client) site(ctx context.Context, req Request, previous *Previous) (Placement, error) {
+	if held := req.Held; req.Reservation == spec.HoldReservation {
+		return Placement{ZoneID: held.ZoneID, ZoneName: held.ZoneName, ReservationID: held.ReservationID, PlacementGroup: held.PlacementGroup}, nil
+	}
 	if req.Reservation != "" {
 		return c.reservedSite(ctx, req, previous)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/efastack/efastack/internal/aws/awsapi"
+	"github.com/efastack/efastack/internal/aws/tagkey"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -36,6 +37,20 @@ type Reservation struct {
 	placementGroupARN arn.ARN
 	// fitsNodes says that it is for Linux on shared hardware, which is what a node group launches.
 	fitsNodes bool
+	// holdOf is the stack whose hold it is, if any.
+	holdOf string
+}
+
+// holdOf returns the name of the stack that made a reservation for capacityReservation: hold.
+func holdOf(r types.CapacityReservation) string {
+	tags := map[string]string{}
+	for _, tag := range r.Tags {
+		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	if !tagkey.MarksHold(tags[tagkey.Hold], aws.ToString(r.CapacityReservationId)) {
+		return ""
+	}
+	return tags[spec.TagStack]
 }
 
 func newReservation(r types.CapacityReservation) Reservation {
@@ -53,6 +68,7 @@ func newReservation(r types.CapacityReservation) Reservation {
 		interruptible:     aws.ToBool(r.Interruptible),
 		start:             aws.ToTime(r.StartDate),
 		placementGroupARN: group,
+		holdOf:            holdOf(r),
 		fitsNodes: r.InstancePlatform == types.CapacityReservationInstancePlatformLinuxUnix &&
 			r.Tenancy != types.CapacityReservationTenancyDedicated,
 	}
@@ -109,6 +125,8 @@ func (r Reservation) refuse(req Request, ours int, now time.Time) *Refusal {
 	const another = "use another reservation"
 	zone, usable := FindZone(req.Zones, cmp.Or(r.Zone.ID, r.Zone.Name))
 	switch {
+	case r.holdOf != "":
+		return &Refusal{Why: "is a hold of stack " + r.holdOf + ", which will resize and cancel it", Fix: "use hold, or another reservation"}
 	case r.instanceType != req.InstanceType:
 		return &Refusal{Why: "is for " + r.instanceType + ", not " + req.InstanceType, Fix: "change instanceType, or " + another}
 	case !r.fitsNodes:

@@ -262,7 +262,7 @@ func (c *Client) layoutOf(g spec.NodeGroup, t *sold, zones []Zone) (efa.Layout, 
 		add("instanceType", name, "cannot be an EKS node", "choose a type that runs Linux")
 	case g.Spot && !slices.Contains(t.usage, types.UsageClassTypeSpot):
 		add("spot", "true", "is not possible for "+name, "remove it")
-	case !g.Spot && g.CapacityReservation == "" && !slices.Contains(t.usage, types.UsageClassTypeOnDemand):
+	case !g.Spot && (g.CapacityReservation == "" || g.CapacityReservation == spec.HoldReservation) && !slices.Contains(t.usage, types.UsageClassTypeOnDemand):
 		add("instanceType", name, "is not sold on demand", "set capacityReservation to a Capacity Block")
 	}
 	if g.LocalRAID0 && t.LocalDisks == 0 {

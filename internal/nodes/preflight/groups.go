@@ -11,7 +11,9 @@ import (
 	"github.com/efastack/efastack/internal/nodes/capacity"
 )
 
-func (p *preflight) groupChecks() []check { return []check{p.checkKeyPairs, p.checkIdleGuests} }
+func (p *preflight) groupChecks() []check {
+	return []check{p.checkKeyPairs, p.checkIdleGuests, p.checkHolds}
+}
 
 // size is how many nodes the group has after an up, given how many it has now.
 func (g plannedGroup) size(running int) int {

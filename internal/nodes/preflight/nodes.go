@@ -29,7 +29,7 @@ func (p *preflight) book(ctx context.Context) bookings {
 	type query struct{ id, instanceType string }
 	known := map[query][]capacity.Reservation{}
 	for _, g := range p.groups {
-		if g.CapacityReservation == "" {
+		if g.CapacityReservation == "" || g.isHeld() {
 			continue
 		}
 		nodes, err := p.running(g)

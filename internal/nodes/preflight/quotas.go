@@ -73,7 +73,7 @@ func (p *preflight) exceeds(ctx context.Context, q quota, used, need int, key, v
 		fmt.Sprintf("free some, or ask Service Quotas to raise %s %s to %d", q.service, q.code, used+need))}
 }
 
-// checkVCPUs leaves out reserved groups: a reservation was counted when it was made.
+// checkVCPUs leaves out reserved groups: a reservation was counted when it was made. A hold may not be made yet.
 func (p *preflight) checkVCPUs(ctx context.Context) Findings {
 	var (
 		quotas []quota
@@ -82,7 +82,7 @@ func (p *preflight) checkVCPUs(ctx context.Context) Findings {
 	for _, g := range p.groups {
 		q := vcpuQuota(g.request.InstanceType, g.Spot)
 		elsewhere := slices.ContainsFunc(g.Types(), func(name string) bool { return vcpuQuota(name, g.Spot) != q })
-		if q.code == "" || g.CapacityReservation != "" || g.Paused || elsewhere {
+		if q.code == "" || g.CapacityReservation != "" && !g.isHeld() || g.Paused || elsewhere {
 			continue
 		}
 		if groups[q] == nil {

@@ -127,6 +127,10 @@ func (f *fakes) reserve(g *spec.NodeGroup, zone string) {
 	if g.CapacityReservation == "" {
 		return
 	}
+	if g.CapacityReservation == spec.HoldReservation {
+		f.note("nodeGroups.%s.capacityReservation: only an up can tell whether EC2 has the capacity to hold, and in which zone", g.Name)
+		return
+	}
 	f.note("nodeGroups.%s.capacityReservation: a stand-in with room takes the place of %s, whose zone, size and dates are unknown",
 		g.Name, g.CapacityReservation)
 	const ample = 10_000

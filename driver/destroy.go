@@ -40,6 +40,9 @@ type DestroyOptions struct {
 	ForceUnlock bool
 	// ID chooses among stacks with the same name, by efastack:id or [NoID]. A state with another ID is left alone.
 	ID string
+	// Spent, if set, is given an estimate of what the stack has cost in all, once it is gone. The estimate is read
+	// beside the destroy, and cannot fail it. It is not called if nothing of the stack was running.
+	Spent func(Spending)
 
 	// onlyState forbids a search by name. It is for a caller that knows that all it created is in the state.
 	onlyState bool
@@ -87,6 +90,8 @@ func (s *Stack) Destroy(ctx context.Context, opts DestroyOptions) (cleanup.Repor
 		return cleanup.Report{}, d.removeStack(ctx)
 	}
 
+	finishEstimate, destroyed := d.estimate(ctx), false
+	defer func() { finishEstimate(destroyed) }()
 	refused, failed := d.remove(ctx)
 	if errors.Is(failed, ErrLocked) || errors.Is(failed, errPassphrase) {
 		return cleanup.Report{}, failed
@@ -111,7 +116,9 @@ func (s *Stack) Destroy(ctx context.Context, opts DestroyOptions) (cleanup.Repor
 	if err := errors.Join(failed, left); err != nil {
 		return report, err
 	}
-	return report, d.removeStack(ctx)
+	err = d.removeStack(ctx)
+	destroyed = err == nil
+	return report, err
 }
 
 // newDestruction reads the state, and connects to the account where the stack lives. It changes nothing.

@@ -59,6 +59,10 @@ type Summary struct {
 	GuestOf string `json:"guestOf,omitzero"`
 	// Part is the stack's name in AWS, if that is not Name: it is one of the named clusters of a program.
 	Part string `json:"part,omitzero"`
+	// Cost is of what runs now. List always sets it; Reap does for the stacks that it shows before it destroys any.
+	Cost *Cost `json:"cost,omitzero"`
+	// CostUntilExpiry is nil if the cost is unknown, or if the stack has no time of expiry ahead.
+	CostUntilExpiry *float64 `json:"costUntilExpiry,omitzero"`
 }
 
 // List returns every stack that the backend or the account's tags know of, by name. If some could
@@ -70,6 +74,7 @@ func List(ctx context.Context, opts ListOptions) ([]Summary, error) {
 	}
 	defer func() { _ = b.close() }()
 	stacks, err := fleet.List(ctx, opts.where(b))
+	fleet.Price(ctx, stacks)
 	summaries := make([]Summary, len(stacks))
 	for i, s := range stacks {
 		summaries[i], err = summarize(s), errors.Join(err, s.Unreadable)
@@ -87,6 +92,7 @@ func summarize(s *fleet.Stack) Summary {
 		Name: s.Name, ID: s.ID, Status: Status(s.Status), Account: s.Account, Region: s.Region,
 		Nodes: s.Found.Nodes, Created: s.Found.Created, Expires: s.Found.Expires, Keep: s.Found.Keep,
 		Repository: s.PullRequest.Repository, PullRequest: s.PullRequest.Number,
+		Cost: s.Cost, CostUntilExpiry: untilExpiry(s.Cost, s.Found),
 	}
 }
 
@@ -121,5 +127,7 @@ func (b fleetBackend) State(ctx context.Context, stack string) (fleet.State, err
 }
 
 func (st stored) forFleet() fleet.State {
-	return fleet.State{Record: st.record, HasResources: len(st.deployment.Resources) > 0, HasPending: len(st.deployment.PendingOperations) > 0}
+	return fleet.State{
+		Record: st.record, HasResources: len(st.deployment.Resources) > 0, HasPending: len(st.deployment.PendingOperations) > 0, Plans: st.plans(),
+	}
 }

@@ -52,6 +52,8 @@ type Reaped struct {
 	Summary
 	Outcome Outcome `json:"outcome"`
 	Reason  string  `json:"reason"`
+	// Spent is an estimate of what a destroyed stack has cost in all. Of a program's several clusters, the first has the whole.
+	Spent *Spending `json:"spent,omitzero"`
 }
 
 // Reap destroys the stacks that have expired or whose pull request is closed. It never touches one
@@ -71,6 +73,15 @@ func Reap(ctx context.Context, opts ReapOptions) ([]Reaped, error) {
 		decisions[i] = policy.Evaluate(ctx, listed, time.Now())
 	}
 	fleet.HoldBack(stacks, decisions)
+	if opts.DryRun || opts.Confirm != nil {
+		var due []*fleet.Stack
+		for i, s := range stacks {
+			if decisions[i].Outcome == fleet.WouldDestroy {
+				due = append(due, s)
+			}
+		}
+		fleet.Price(ctx, due)
+	}
 	results, errs := outcomes(stacks, decisions)
 	due := slices.DeleteFunc(slices.Clone(results), func(r Reaped) bool { return r.Outcome != WouldDestroy })
 	if opts.DryRun || len(due) == 0 {
@@ -83,6 +94,7 @@ func Reap(ctx context.Context, opts ReapOptions) ([]Reaped, error) {
 	}
 
 	var writing sync.Mutex
+	spent := make([]*Spending, len(stacks))
 	progress := cmp.Or(opts.Progress, io.Discard)
 	// Guests go first. One that is still there afterwards holds its host back.
 	for _, guests := range []bool{true, false} {
@@ -92,7 +104,7 @@ func Reap(ctx context.Context, opts ReapOptions) ([]Reaped, error) {
 			name := stacks[together[0]].Name
 			s := b.handle(name, labelled{name, progress, &writing})
 			destroys.Go(func() error {
-				decision := s.reap(ctx, stacks[together[0]], policy)
+				decision := s.reap(ctx, stacks[together[0]], policy, func(total Spending) { spent[together[0]] = &total })
 				for _, i := range together {
 					decisions[i] = decision
 				}
@@ -103,6 +115,10 @@ func Reap(ctx context.Context, opts ReapOptions) ([]Reaped, error) {
 		fleet.HoldBack(stacks, decisions)
 	}
 	results, errs = outcomes(stacks, decisions)
+	for i := range results {
+		// What was shown before the destroys is no longer what runs.
+		results[i].Spent, results[i].Cost, results[i].CostUntilExpiry = spent[i], nil, nil
+	}
 	return results, errors.Join(unlisted, errs)
 }
 
@@ -138,9 +154,9 @@ func outcomes(stacks []*fleet.Stack, decisions []fleet.Decision) ([]Reaped, erro
 
 // reap destroys one stack. If the state can be trusted it tries a plain destroy first, because that holds the lock
 // throughout and a recovery does not.
-func (s *Stack) reap(ctx context.Context, listed *fleet.Stack, policy fleet.Policy) fleet.Decision {
+func (s *Stack) reap(ctx context.Context, listed *fleet.Stack, policy fleet.Policy, spent func(Spending)) fleet.Decision {
 	trusted := listed.HasResources && !listed.HasPending && !listed.Unfinished()
-	destroy := DestroyOptions{Spec: spec.Spec{Region: listed.Region}, ID: cmp.Or(listed.ID, NoID), Recover: !trusted}
+	destroy := DestroyOptions{Spec: spec.Spec{Region: listed.Region}, ID: cmp.Or(listed.ID, NoID), Recover: !trusted, Spent: spent}
 	// Without a record, Destroy uses the default credentials. The listing may have found this stack with another
 	// stack's credentials, so check that both lead to the same account.
 	if !listed.HasRecord() {

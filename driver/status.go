@@ -42,7 +42,7 @@ type OverviewOptions struct {
 	// Spec and ID are as in [DestroyOptions]. They say where to look if there is no state.
 	Spec spec.Spec
 	ID   string
-	// Devices also asks the Kubernetes API about each node. Without it, only AWS is asked.
+	// Devices also asks the Kubernetes API about each node. Without it, and for a lost stack, only AWS is asked.
 	Devices bool
 }
 
@@ -140,7 +140,7 @@ func (s *Stack) lostOverview(ctx context.Context, st stored, opts OverviewOption
 		return Overview{}, none
 	}
 	record := provider.Record{Account: account, Stack: found.Stack}
-	o := s.look(ctx, cfg, stored{}, record, opts.Devices, func(context.Context) (cleanup.FoundStack, error) { return found, nil })
+	o := s.look(ctx, cfg, stored{}, record, false, func(context.Context) (cleanup.FoundStack, error) { return found, nil })
 	o.Status = StatusLost
 	return o, ctx.Err()
 }
@@ -190,7 +190,7 @@ func (s *Stack) look(
 // untilExpiry is nil for a stack that reap would never take, or would take now.
 func untilExpiry(cost *Cost, found cleanup.FoundStack) *float64 {
 	left := time.Until(found.Expires)
-	if found.Keep != "" || left <= 0 {
+	if cost == nil || found.Keep != "" || left <= 0 {
 		return nil
 	}
 	return pricing.Over(cost.Hourly, left)

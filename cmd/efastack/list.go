@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/pullrequest"
 	"github.com/efastack/efastack/spec"
 )
@@ -56,7 +58,7 @@ func listCommand(a *app) *cobra.Command {
 	var flags fleetFlags
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List every stack with its age, expiry, nodes and pull request",
+		Short: "List every stack with its age, expiry, nodes, cost and pull request",
 		Long: "List the stacks in the Pulumi backend, and those that the account's tags show.\n" +
 			"One that is \"lost\" is in the account, but has no state in this backend.",
 		Example: "  efastack list\n  efastack list --region us-east-2,us-west-2 --json",
@@ -89,7 +91,7 @@ func writeStacks(to io.Writer, stacks []driver.Summary, now time.Time) error {
 		}
 		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	row("STACK", "STATUS", "REGION", "AGE", "EXPIRES", "NODES", "PULL REQUEST", "GUEST OF")
+	row("STACK", "STATUS", "REGION", "AGE", "EXPIRES", "NODES", "AN HOUR", "UNTIL EXPIRY", "PULL REQUEST", "GUEST OF")
 	for _, s := range stacks {
 		age, expires := "-", "never"
 		if !s.Created.IsZero() {
@@ -106,9 +108,97 @@ func writeStacks(to io.Writer, stacks []driver.Summary, now time.Time) error {
 			expires = roughly(now.Sub(s.Expires)) + " ago"
 		}
 		pr := pullrequest.Ref{Repository: s.Repository, Number: s.PullRequest}
-		row(shownName(s), string(s.Status), cmp.Or(s.Region, "-"), age, expires, strconv.Itoa(s.Nodes), cmp.Or(pr.String(), "-"), cmp.Or(s.GuestOf, "-"))
+		hourly, untilExpiry := costCells(s, now)
+		row(shownName(s), string(s.Status), cmp.Or(s.Region, "-"), age, expires, strconv.Itoa(s.Nodes), hourly, untilExpiry,
+			cmp.Or(pr.String(), "-"), cmp.Or(s.GuestOf, "-"))
+	}
+	for _, line := range slices.Concat([]string{""}, totalLines(stacks, now), unknownCosts(stacks)) {
+		_, _ = fmt.Fprintln(table, escaped(line))
 	}
 	return table.Flush()
+}
+
+func isPriced(s driver.Summary) bool { return s.Cost != nil && s.Cost.Hourly != nil }
+
+// willExpire reports whether the stack's time is not up yet, and reap will take it when it is.
+func willExpire(s driver.Summary, now time.Time) bool { return s.Keep == "" && s.Expires.After(now) }
+
+// costCells labels a stack that has other than On-Demand nodes.
+func costCells(s driver.Summary, now time.Time) (hourly, untilExpiry string) {
+	cost := cmp.Or(s.Cost, &driver.Cost{})
+	hourly, untilExpiry = pricing.Money(cost.Hourly, cost.Currency), "-"
+	if willExpire(s, now) {
+		untilExpiry = pricing.Money(s.CostUntilExpiry, cost.Currency)
+	}
+	var labels []string
+	for _, item := range cost.Items {
+		label := pricing.Label(item.Capacity)
+		if item.Count > 0 && label != pricing.Label(pricing.OnDemand) && !slices.Contains(labels, label) {
+			labels = append(labels, label)
+		}
+	}
+	if labels != nil {
+		hourly += " (" + strings.Join(labels, ", ") + ")"
+	}
+	return hourly, untilExpiry
+}
+
+// totalLines adds up the known costs, in a line for each currency. A sum that lacks a stack says so.
+func totalLines(stacks []driver.Summary, now time.Time) (lines []string) {
+	type sum struct {
+		hourly, untilExpiry float64
+		expiring, staying   bool
+	}
+	sums, atLeast := map[string]sum{}, ""
+	for _, s := range stacks {
+		if !isPriced(s) {
+			atLeast = "at least "
+			continue
+		}
+		if *s.Cost.Hourly == 0 {
+			continue
+		}
+		total := sums[s.Cost.Currency]
+		total.hourly += *s.Cost.Hourly
+		if willExpire(s, now) && s.CostUntilExpiry != nil {
+			total.untilExpiry, total.expiring = total.untilExpiry+*s.CostUntilExpiry, true
+		} else {
+			total.staying = true
+		}
+		sums[s.Cost.Currency] = total
+	}
+	for _, currency := range slices.Sorted(maps.Keys(sums)) {
+		total := sums[currency]
+		line := "Total: " + atLeast + pricing.Money(&total.hourly, currency) + " an hour"
+		if total.expiring {
+			line += ", and " + atLeast + pricing.Money(&total.untilExpiry, currency) + " until expiry"
+			if total.staying {
+				line += " for those that have time left"
+			}
+		}
+		lines = append(lines, line+".")
+	}
+	switch {
+	case lines != nil:
+		return lines
+	case atLeast != "":
+		return []string{"Total: unknown."}
+	}
+	return []string{"Total: " + pricing.Hourly(stacks[0].Cost) + "."}
+}
+
+// unknownCosts gives each reason once, with the stacks that it is for.
+func unknownCosts(stacks []driver.Summary) (lines []string) {
+	names := map[string][]string{}
+	for _, s := range stacks {
+		if s.Cost != nil && !isPriced(s) {
+			names[s.Cost.Unknown] = append(names[s.Cost.Unknown], shownName(s))
+		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(names)) {
+		lines = append(lines, fmt.Sprintf("The cost of %s is unknown: %s.", strings.Join(names[why], ", "), why))
+	}
+	return lines
 }
 
 // shownName tells apart the clusters of one program.

@@ -3,11 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/efastack/efastack/driver"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/pullrequest"
 )
 
@@ -94,5 +97,23 @@ func (a *app) closedIn(repositories []string) (func(context.Context, string, int
 func writeReaped(line func(string, ...any), stacks []driver.Reaped) {
 	for _, s := range stacks {
 		line("%-13s %s: %s", s.Outcome, shownName(s.Summary), s.Reason)
+		if s.Cost != nil {
+			line("%13s account %s, %s: %s", "", s.Account, s.Region, escaped(strings.Join(append(groupsOf(s.Cost), "cost "+pricing.Hourly(s.Cost)), ", ")))
+		}
+		if s.Spent != nil && s.Spent.Total != nil {
+			line("%13s it cost an estimated %s in all, at today's list prices", "", pricing.Money(s.Spent.Total, s.Spent.Currency))
+		} else {
+			writeSpending(func(format string, args ...any) { line("%13s %s", "", fmt.Sprintf(format, args...)) }, s.Spent)
+		}
 	}
+}
+
+// groupsOf words the nodes that a cost is for, such as "gpu 2 × p5.48xlarge (held)".
+func groupsOf(cost *driver.Cost) (groups []string) {
+	for _, item := range cost.Items {
+		if item.Kind == pricing.Nodes && item.Count > 0 {
+			groups = append(groups, fmt.Sprintf("%s %d × %s (%s)", item.NodeGroup, item.Count, strings.Join(item.InstanceTypes, " or "), pricing.Label(item.Capacity)))
+		}
+	}
+	return groups
 }

@@ -14,7 +14,9 @@ import (
 
 	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/pullrequest"
+	"github.com/efastack/efastack/internal/usage"
 	"github.com/efastack/efastack/provider"
 	"github.com/efastack/efastack/spec"
 )
@@ -41,6 +43,8 @@ type State struct {
 	Record provider.Record
 	// HasPending says that some operations were cut short.
 	HasResources, HasPending bool
+	// Plans are its node groups.
+	Plans []usage.Plan
 }
 
 // HasRecord reports whether the state says where its stack lives.
@@ -73,6 +77,8 @@ type Stack struct {
 	// Found is the account's view, and Config what it was seen with.
 	Found  cleanup.FoundStack
 	Config aws.Config
+	// Cost is nil until [Price] sets it.
+	Cost *pricing.Cost
 }
 
 // Stored returns a stack that only the backend is known to have so far.

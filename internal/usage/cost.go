@@ -52,7 +52,7 @@ func (u Usage) unlisted() string {
 func (u Usage) ownsCluster() bool { return u.Cluster != nil && !u.guest }
 
 func (c *Cluster) item() pricing.Item {
-	return pricing.Item{Kind: pricing.ControlPlane, Count: 1, KubernetesVersion: c.KubernetesVersion}
+	return pricing.Item{Kind: pricing.ControlPlane, Count: 1, KubernetesVersion: c.KubernetesVersion, AutoMode: c.AutoMode}
 }
 
 // tally counts equal items as one.

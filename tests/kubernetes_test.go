@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/efatest"
 	"github.com/efastack/efastack/sandbox"
 	"github.com/efastack/efastack/spec"
@@ -63,6 +64,33 @@ func TestEachKindOfNodeJoinsAndOffersItsDevices(t *testing.T) {
 		assert.Len(t, regexp.MustCompile(`efastack-`+plugin+`-device-plugin-\w+ +1/1 +Running`).FindAllString(plugins, -1), nodes, plugins)
 	}
 
+	nodesOf := func(o driver.Overview) (lines []string) {
+		for _, g := range o.NodeGroups {
+			for _, n := range g.Nodes {
+				lines = append(lines, fmt.Sprintf("%s ready=%t gpus=%d/%d neuron=%d/%d efas=%d/%d", g.Name, *n.Ready,
+					*n.GPUs.Offered, *n.GPUs.Expected, *n.NeuronDevices.Offered, *n.NeuronDevices.Expected, *n.EFAs.Offered, *n.EFAs.Expected))
+				assert.Contains(t, listed, n.Name)
+			}
+		}
+		return lines
+	}
+	status := func() driver.Overview {
+		o := decode[driver.Overview](t, sh.must(t, "efastack", "status", "--stack", c.Stack, "--json").stdout)
+		require.Zero(t, o.Unknown)
+		return o
+	}
+	before, whole := len(writes(c)), status()
+	assert.Len(t, writes(c), before, "status changes nothing")
+	assert.Equal(t, []string{
+		"gpu ready=true gpus=8/8 neuron=0/0 efas=32/32", "gpu ready=true gpus=8/8 neuron=0/0 efas=32/32",
+		"managed ready=true gpus=0/0 neuron=16/16 efas=8/8", "rocket ready=true gpus=4/4 neuron=0/0 efas=1/1",
+	}, nodesOf(whole))
+	assert.Equal(t, c.Outputs.ClusterName, whole.Outputs["clusterName"])
+	require.NotNil(t, whole.Cost.Hourly, whole.Cost.Unknown)
+	assert.Greater(t, *whole.Cost.Hourly, 2*55.04)
+	assert.Equal(t, whole.Cost, stacksOf(t, sh.must(t, "efastack", "list", "--json"))[c.Stack].Cost)
+	assert.Contains(t, sh.exits(t, 2, "efastack", "status", "--stack", "other").stderr, "no such stack: other")
+
 	allReduce := func(group string) string {
 		return outcomeOf(t, func(t testing.TB) {
 			c.AllReduce(t, efatest.AllReduceOptions{Image: "example.invalid/nccl", NodeGroup: group})
@@ -82,6 +110,7 @@ func TestEachKindOfNodeJoinsAndOffersItsDevices(t *testing.T) {
 	assert.Contains(t, broken, "lacks EFA's rule for all traffic to itself")
 	assert.Contains(t, broken, "node group rocket: of 1 nodes, 1 are in service, 0 have joined")
 	assert.NotContains(t, broken, "node group gpu")
+	assert.Contains(t, nodesOf(status()), "rocket ready=false gpus=0/4 neuron=0/0 efas=0/1")
 
 	destroyed(t, c)
 }

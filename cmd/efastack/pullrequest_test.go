@@ -89,20 +89,23 @@ func TestReapAsksGitHubOnlyAboutTheNamedRepositories(t *testing.T) {
 	}
 }
 
-func TestListShowsAgeExpiryNodesAndPullRequest(t *testing.T) {
+func TestListShowsAgeExpiryNodesCostAndPullRequest(t *testing.T) {
 	now := time.Now()
 	var out strings.Builder
 	require.NoError(t, writeStacks(&out, []driver.Summary{
-		{Name: "dev", Status: driver.StatusEmpty},
+		{Name: "dev", Status: driver.StatusEmpty, Cost: costOfLines()},
 		{Name: "nightly", Status: driver.StatusLost, Region: "us-east-2",
-			Created: now.Add(-50 * time.Hour), Expires: now.Add(-5 * time.Minute), Nodes: 8},
+			Created: now.Add(-50 * time.Hour), Expires: now.Add(-5 * time.Minute), Nodes: 8, Cost: &driver.Cost{Unknown: "access denied"}},
 		{Name: "pr-12.acme.widgets", Status: driver.StatusLive, Region: "us-west-2",
 			Created: now.Add(-40 * time.Minute), Expires: now.Add(150 * time.Minute),
-			Nodes: 2, Repository: "acme/widgets", PullRequest: 12},
+			Nodes: 2, Repository: "acme/widgets", PullRequest: 12, Cost: costOfLines(nodesLine("gpu", 2, "held", 110)), CostUntilExpiry: new(275.0)},
 	}, now))
-	assert.Equal(t, `STACK               STATUS  REGION     AGE   EXPIRES   NODES  PULL REQUEST
-dev                 empty   -          -     never     0      -
-nightly             lost    us-east-2  2d2h  5m ago    8      -
-pr-12.acme.widgets  live    us-west-2  40m   in 2h30m  2      acme/widgets#12
+	assert.Equal(t, `STACK               STATUS  REGION     AGE   EXPIRES   NODES  AN HOUR      UNTIL EXPIRY  PULL REQUEST
+dev                 empty   -          -     never     0      $0           -             -
+nightly             lost    us-east-2  2d2h  5m ago    8      unknown      -             -
+pr-12.acme.widgets  live    us-west-2  40m   in 2h30m  2      $110 (held)  $275          acme/widgets#12
+
+Total: at least $110 an hour, and at least $275 until expiry.
+The cost of nightly is unknown: access denied.
 `, out.String())
 }

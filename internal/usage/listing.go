@@ -143,7 +143,7 @@ func Why(err error) string {
 	switch {
 	case err == nil:
 		return ""
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return "AWS did not answer in time"
 	}
 	return strings.TrimSuffix(strings.Join(strings.Fields(awsconfig.Explain(err)), " "), ".")

@@ -13,6 +13,7 @@ import (
 	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/fleet"
+	"github.com/efastack/efastack/internal/progress"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -106,7 +107,11 @@ func (s *Stack) Destroy(ctx context.Context, opts DestroyOptions) (cleanup.Repor
 	// Verify even if ctx is cancelled: the list of leftovers matters most when the destroy was cut short.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), verifyTimeout)
 	defer cancel()
-	report, left := d.verify(ctx, refused, failed == nil)
+	var report cleanup.Report
+	left := s.show(progress.FinalCheck, func() (err error) {
+		report, err = d.verify(ctx, refused, failed == nil)
+		return err
+	})
 	if !d.hasRecord() && opts.ID == "" {
 		// With no state, only the config or the environment has said where to look. Without this hint the check is still whole.
 		elsewhere, _ := fleet.InOtherRegions(ctx, d.cfg, s.Name())

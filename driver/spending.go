@@ -16,7 +16,7 @@ const (
 	historyGrace = 2 * time.Second
 )
 
-// Spending is an estimate of what a stack has cost in all. docs/status.md says what it counts.
+// Spending is an estimate of what a stack has cost in all. docs/cost.md says what it counts.
 type Spending = usage.Spending
 
 // estimate starts to read what the stack has run, and returns at once. Call finish when the destroy is over. If that

@@ -38,7 +38,7 @@ func (f *fleetFlags) add(cmd *cobra.Command) {
 }
 
 func (f *fleetFlags) options(ctx context.Context, a *app) driver.ListOptions {
-	opts := driver.ListOptions{Dir: a.dir, Env: a.env, Progress: a.stderr, Regions: f.regions}
+	opts := driver.ListOptions{Dir: a.dir, Env: a.env, Progress: a.progress(), Regions: f.regions}
 	// Config errors are ignored: a broken config must not stop reap from destroying stacks that cost money.
 	if config, _ := spec.Load(a.path(defaultFile)); len(f.regions) == 0 && config.Region != "" {
 		opts.Regions = []string{config.Region}
@@ -88,6 +88,9 @@ func writeStacks(to io.Writer, stacks []driver.Summary, now time.Time) error {
 	row := func(cells ...string) {
 		if !hasGuests {
 			cells = cells[:len(cells)-1]
+		}
+		for i, cell := range cells {
+			cells[i] = escaped(cell)
 		}
 		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

@@ -42,11 +42,14 @@ func (u Usage) Cost(ctx context.Context, prices *pricing.Client) *pricing.Cost {
 
 // unlisted says why something that the stack may pay for could not be listed.
 func (u Usage) unlisted() string {
-	why := cmp.Or(u.Unknown.Nodes, u.Unknown.Reservations, u.Unknown.NATGateways)
-	if u.guest {
-		return why
+	why := cmp.Or(u.Unknown.Nodes, u.Unknown.NATGateways)
+	if u.holds {
+		why = cmp.Or(why, u.Unknown.Reservations)
 	}
-	return cmp.Or(why, u.Unknown.Cluster)
+	if !u.guest {
+		why = cmp.Or(why, u.Unknown.Cluster)
+	}
+	return why
 }
 
 func (u Usage) ownsCluster() bool { return u.Cluster != nil && !u.guest }

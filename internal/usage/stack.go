@@ -58,7 +58,7 @@ func (gs groups) named(name string) *Group {
 
 // Of picks out one stack's usage, which lacks its cluster. plans may include those of other stacks.
 func (l *Listing) Of(s cleanup.Stack, plans []Plan) Usage {
-	u := Usage{Groups: []Group{}, Unknown: l.unknown, region: l.region, guest: s.ExistingCluster != ""}
+	u := Usage{Groups: []Group{}, Unknown: l.unknown, region: l.region, guest: s.ExistingCluster != "", holds: s.Holds}
 	for _, nat := range l.natGateways {
 		bills := nat.State == ec2types.NatGatewayStatePending || nat.State == ec2types.NatGatewayStateAvailable
 		if bills && owns(s, tagsOf(nat.Tags), aws.ToString(nat.VpcId)) {
@@ -87,7 +87,7 @@ func (l *Listing) Of(s cleanup.Stack, plans []Plan) Usage {
 func (l *Listing) addHolds(found groups, s cleanup.Stack) (holds []string) {
 	for _, r := range l.reservations {
 		tags, id := tagsOf(r.Tags), aws.ToString(r.CapacityReservationId)
-		if !owns(s, tags, "") || tags["efastack:hold"] == "" {
+		if !owns(s, tags, "") || !tagkey.MarksHold(tags[tagkey.Hold], id) {
 			continue
 		}
 		holds = append(holds, id)

@@ -19,7 +19,8 @@ type Usage struct {
 	Unknown Unknown
 
 	region string
-	guest  bool
+	// guest and holds are what kind of stack it is.
+	guest, holds bool
 }
 
 // Unknown says why each part could not be read. A part that was read has no reason.

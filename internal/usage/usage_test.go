@@ -135,6 +135,7 @@ func TestWhatCannotBeReadIsUnknownAndNeverZero(t *testing.T) {
 		inAccount(t, func(t *testing.T, a *account) {
 			a.addClusterAndNAT()
 			a.addGroup("gpu", 1)
+			a.stack.Holds = true
 			a.deny(action)
 			assert.Nil(t, a.cost().Hourly, action)
 			assert.Contains(t, a.cost().Unknown, action)
@@ -148,6 +149,7 @@ func TestWhatCannotBeReadIsUnknownAndNeverZero(t *testing.T) {
 	inAccount(t, func(t *testing.T, a *account) {
 		a.addGroup("gpu", 1)
 		a.deny("DescribeAutoScalingGroups")
+		a.deny("DescribeCapacityReservations") // A stack with no holds pays for none.
 		assertAmount(t, nodePrice+volumePrice, a.cost().Hourly)
 		assert.Nil(t, a.cost().MaxHourly)
 		must(a.ec2.DeleteLaunchTemplate(a.ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateName: new("oursgpu")}))

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/nodes/capacity"
 	"github.com/efastack/efastack/internal/nodes/preflight"
+	"github.com/efastack/efastack/internal/usage"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -62,5 +64,24 @@ func (p *Plan) setCosts(old, cost *Cost) {
 				p.NodeGroups[i].Capacity = string(line.Capacity)
 			}
 		}
+	}
+}
+
+// setOldGroups sets each group's OldCount from the OldCost, and lists the groups that the plan removes.
+func (p *Plan) setOldGroups(stored []usage.Plan) {
+	for _, old := range stored {
+		var count *int
+		for _, line := range awsapi.OrZero(p.OldCost).Items {
+			if line.Kind == pricing.Nodes && line.NodeGroup == old.Name {
+				count = new(awsapi.OrZero(count) + line.Count)
+			}
+		}
+		if i := slices.IndexFunc(p.NodeGroups, func(g PlannedGroup) bool { return g.Name == old.Name }); i >= 0 {
+			p.NodeGroups[i].OldCount = count
+			continue
+		}
+		p.RemovedGroups = append(p.RemovedGroups, PlannedGroup{
+			Name: old.Name, InstanceTypes: old.InstanceTypes, OldCount: count, Capacity: string(cmp.Or(old.Capacity, pricing.OnDemand)),
+		})
 	}
 }

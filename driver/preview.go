@@ -14,6 +14,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
 	"github.com/efastack/efastack/internal/aws/awsconfig"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/nodes/capacity"
 	"github.com/efastack/efastack/internal/nodes/preflight"
 	"github.com/efastack/efastack/spec"
@@ -50,7 +51,8 @@ type PlannedGroup struct {
 	Name          string   `json:"name"`
 	InstanceTypes []string `json:"instanceTypes"`
 	Count         int      `json:"count"`
-	// OldCount is how many nodes the group has now. It is nil for a group that the stack does not have yet.
+	// OldCount is how many nodes the group has now. It is nil for a group that the stack does not have yet, and if
+	// its nodes could not be listed.
 	OldCount *int `json:"oldCount,omitzero"`
 	// Capacity is how its nodes are bought: on-demand, spot, reserved, held or capacity-block.
 	Capacity string `json:"capacity"`
@@ -108,6 +110,12 @@ func (s *Stack) Preview(ctx context.Context, wanted spec.Spec) (Plan, error) {
 		return found
 	})
 	cost := start(func() *Cost { return preflight.Cost(ctx, run.cfg, s.Name(), wanted, run.args.Survey) })
+	costNow := start(func() *Cost {
+		if !run.hasRecord() {
+			return nil
+		}
+		return run.costNow(ctx, run.cfg, pricing.New(run.cfg))
+	})
 	account := start(func() string {
 		if run.hasRecord() {
 			return run.record.Account.ID
@@ -129,7 +137,12 @@ func (s *Stack) Preview(ctx context.Context, wanted spec.Spec) (Plan, error) {
 	for _, g := range wanted.WithDefaults().NodeGroups {
 		plan.NodeGroups = append(plan.NodeGroups, plannedGroup(g, run.args.Survey.Groups[g.Name], j.zones[g.Name]))
 	}
-	plan.setCosts(nil, cost())
+	old := costNow()
+	if old != nil && err == nil && len(plan.Changes) == 0 {
+		old = cost() // The two are worked out differently, and a difference would read as a change.
+	}
+	plan.setCosts(old, cost())
+	plan.setOldGroups(run.plans())
 	return plan, err
 }
 

@@ -60,7 +60,7 @@ func TestOfThreePullRequestsReapLeavesExactlyTheOpenOne(t *testing.T) {
 	github.Set("open", 1, 2, 3)
 	sh, state := onS3(t, shellOf(t, c).with(github.Env()).with(map[string]string{"GITHUB_REPOSITORY": repository}))
 	reviewer := state.readOnly(t, sh)
-	const limits = "ttl: 3h\nmaxStacks: 3\n"
+	const limits = "ttl: 3h\nmaxStacks: 3\nmaxHourlyCost: 4.5\n"
 	sh.write(t, "efastack.yaml", oneNode+limits)
 	sh.write(t, "brief.yaml", oneNode+"ttl: 1s\n")
 	open, closed, expired := prStack("1"), prStack("2"), prStack("3")
@@ -85,12 +85,15 @@ func TestOfThreePullRequestsReapLeavesExactlyTheOpenOne(t *testing.T) {
 
 	before := len(writes(c))
 	assert.Contains(t, sh.exits(t, 2, "efastack", "up", "--yes", "--pr", "1", "--repo", "acme/other").stderr, "maxStacks")
-	assert.Len(t, writes(c), before, "one more stack is refused before any spend")
+	sh.write(t, "dear.yaml", strings.Replace(oneNode, "9xlarge", "18xlarge, count: 2", 1)+limits)
+	assert.Contains(t, sh.exits(t, 2, "efastack", "up", "--yes", "--pr", "1", "-f", "dear.yaml").stderr, "maxHourlyCost")
+	assert.Len(t, writes(c), before, "one more stack, or a dearer one, is refused before any spend")
 
 	sh.write(t, "efastack.yaml", strings.Replace(oneNode, "9xlarge", "9xlarge, count: 2", 1)+limits)
 	reviewer.must(t, "efastack", "preview", "--pr", "1", "--comment")
 	require.Len(t, github.Comments(), 1, "the comment is updated in place")
-	assert.Regexp(t, "\\| `efa` \\| `c5n.9xlarge` \\| 2 \\| `us-west-2.` \\|", github.Comments()[0])
+	assert.Regexp(t, "\\| `efa` \\| `c5n.9xlarge` \\| 1 → 2 \\| `us-west-2.` \\|", github.Comments()[0])
+	assert.Contains(t, github.Comments()[0], "**Cost:** 1 → 2 nodes, $2.10 → $4.06 an hour; $12.18 until it expires in 3h.")
 	assert.NotContains(t, github.Comments()[0], "replace")
 	sh.must(t, "efastack", "up", "--yes", "--pr", "1")
 	assert.Empty(t, served(c, "DeleteAutoScalingGroup"))
@@ -185,7 +188,7 @@ nodeGroups:
 
 	text := sh.must(t, "efastack", "preview", "--pr", "12", "--repo", repository, "--sandbox", "--against", "base.yaml", "--markdown").stdout
 
-	for _, part := range []string{"Sandbox preview", "without credentials",
+	for _, part := range []string{"Sandbox preview", "without credentials", "sandbox's prices, which may not be AWS's:** 3 nodes, $112 an hour",
 		"| `gpu` | `Drain gpu` | `launch.userData` |", "| `gpu` | `Group gpu` | `name` |",
 		"16 (8 per node) | 64 (32 per node)", "- `nodeGroups.gpu.userData`", "takes the place of cr-0123456789abcdef0"} {
 		assert.Contains(t, text, part)
@@ -197,7 +200,7 @@ nodeGroups:
 }
 
 func TestAPreviewAgainstABaseChecksTheRealAccount(t *testing.T) {
-	c := staged(t, sandbox.Options{Quotas: map[string]float64{"L-1216C47A": 4}})
+	c := staged(t, sandbox.Options{Quotas: map[string]float64{"L-1216C47A": 4}, Prices: map[string]float64{"c5n.9xlarge": 7}})
 	sh := shellOf(t, c)
 	sh.write(t, "efastack.yaml", oneNode)
 	sh.write(t, "base.yaml", "nodeGroups: 7\n")
@@ -208,6 +211,7 @@ func TestAPreviewAgainstABaseChecksTheRealAccount(t *testing.T) {
 	require.Len(t, r.Findings, 1)
 	assert.Contains(t, r.Findings[0].Message, "over the quota")
 	assert.Contains(t, r.Caveats[0], "the base config has mistakes")
+	assert.Equal(t, new(7.0), r.Cost.Items[0].Hourly, "the price is the account's")
 	assert.Empty(t, writes(c))
 }
 

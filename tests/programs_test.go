@@ -55,7 +55,7 @@ func shellOf(t *testing.T, c *efatest.Cluster) shell {
 	return newShell(t, c.Env)
 }
 
-func newShell(t *testing.T, env map[string]string) shell {
+func newShell(t testing.TB, env map[string]string) shell {
 	t.Helper()
 	require.NoError(t, build())
 	sh := shell{dir: t.TempDir()}
@@ -82,7 +82,7 @@ func projectOf(t *testing.T, c *efatest.Cluster) shell {
 	return sh
 }
 
-func (sh shell) write(t *testing.T, name, text string) {
+func (sh shell) write(t testing.TB, name, text string) {
 	t.Helper()
 	require.NoError(t, os.WriteFile(filepath.Join(sh.dir, name), []byte(text), 0o600))
 }
@@ -102,7 +102,7 @@ type result struct {
 func (r result) String() string { return r.stdout + r.stderr }
 
 // start runs a program until it ends. If ctx does first, the program is interrupted.
-func (sh shell) start(ctx context.Context, t *testing.T, argv ...string) *job {
+func (sh shell) start(ctx context.Context, t testing.TB, argv ...string) *job {
 	t.Helper()
 	path, err := proc.LookPath(argv[0], sh.env.Get("PATH"))
 	require.NoError(t, err)
@@ -119,20 +119,20 @@ func (j *job) wait() result {
 	return result{code: j.cmd.ProcessState.ExitCode(), stdout: j.stdout.String(), stderr: j.stderr.String()}
 }
 
-func (sh shell) run(t *testing.T, argv ...string) result {
+func (sh shell) run(t testing.TB, argv ...string) result {
 	t.Helper()
 	return sh.start(t.Context(), t, argv...).wait()
 }
 
 // exits runs a program that must end with the given code.
-func (sh shell) exits(t *testing.T, code int, argv ...string) result {
+func (sh shell) exits(t testing.TB, code int, argv ...string) result {
 	t.Helper()
 	r := sh.run(t, argv...)
 	require.Equal(t, code, r.code, "%s\n%s", strings.Join(argv, " "), r)
 	return r
 }
 
-func (sh shell) must(t *testing.T, argv ...string) result {
+func (sh shell) must(t testing.TB, argv ...string) result {
 	t.Helper()
 	return sh.exits(t, 0, argv...)
 }

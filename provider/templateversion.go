@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
 	"github.com/efastack/efastack/internal/aws/awsapi"
 	"github.com/efastack/efastack/internal/framework"
@@ -42,7 +43,16 @@ func (p *Placement) TemplateVersion(
 	if err != nil {
 		return pulumi.StringOutput{}, err
 	}
-	return framework.Pick(r, func(v templateVersionResult) string { return v.Version }).(pulumi.StringOutput), nil
+	version := framework.Pick(r, func(v templateVersionResult) string { return v.Version })
+	// The result depends on the template alone. The engine deletes in waves, by depth, so one more link would put this group's
+	// nodes in a wave of their own, and every other group would run on until they had terminated.
+	return source.ToStringOutput().ApplyT(func(string) (pulumi.StringOutput, error) {
+		got, err := internals.UnsafeAwaitOutput(ctx.Context(), version)
+		if number, _ := got.Value.(string); got.Known {
+			return pulumi.String(number).ToStringOutput(), err
+		}
+		return pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" }).(pulumi.StringOutput), err
+	}).(pulumi.StringOutput), nil
 }
 
 // A version is deleted with its template.

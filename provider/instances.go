@@ -57,7 +57,7 @@ func awaitInstances(ctx context.Context, cfg aws.Config, in fabricInputs, say fu
 		retries   = patience{spread: in.Spread}
 		wanted    = in.group()
 	)
-	err := poll.Until(ctx, poll.Pauses{First: 500 * time.Millisecond, Max: 10 * time.Second}, func() (bool, error) {
+	err := poll.Until(ctx, poll.Pauses{First: 500 * time.Millisecond, Max: 2 * time.Second}, func() (bool, error) {
 		ready, desired, err := readiness.Instances(ctx, api, in.AutoScalingGroup)
 		if err == nil {
 			inService, wanted = len(ready), wanted.Within(desired)

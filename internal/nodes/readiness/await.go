@@ -65,7 +65,7 @@ func await(
 	var last Status
 	var failure error
 	said, began, answered, explained := "", time.Now(), time.Now(), false
-	err := poll.Until(ctx, poll.Pauses{First: 250 * time.Millisecond, Max: 10 * time.Second}, func() (bool, error) {
+	err := poll.Until(ctx, poll.Pauses{First: 250 * time.Millisecond, Max: 3 * time.Second}, func() (bool, error) {
 		status, err := check(ctx)
 		news := said
 		switch {

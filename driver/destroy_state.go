@@ -35,6 +35,10 @@ func (d *destruction) destroyState(ctx context.Context) error {
 		if (first && d.lostNetwork(plan)) || d.opts.Recover {
 			// The AWS provider fails to delete a route whose table has gone.
 			opts = append(opts, optdestroy.Refresh())
+		} else if first && len(excluded) == 0 {
+			if err := d.startClusterDeletion(ctx, plan); err != nil {
+				return err
+			}
 		}
 		if err := d.runDestroy(ctx, opts...); err != nil {
 			return err

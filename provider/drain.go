@@ -187,11 +187,13 @@ func drain(ctx context.Context, c framework.Call, old drainState) (err error) {
 	if err != nil {
 		return err
 	}
-	settings := old.Inputs.Settings
+	scope, settings := old.Inputs.scope(), old.Inputs.Settings
+	scope.Generation, scope.AwaitClusterGone = old.Result.Generation, old.Inputs.NodeGroup == "" && !scope.Guest
+	if scope.AwaitClusterGone && old.Inputs.ofStack() {
+		awaitClusterDeletion(ctx, cfg, scope.Cluster, c.Say)
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(settings.TimeoutSeconds*float64(time.Second)))
 	defer cancel()
-	scope := old.Inputs.scope()
-	scope.Generation, scope.AwaitClusterGone = old.Result.Generation, old.Inputs.NodeGroup == "" && !scope.Guest
 	cleaner := cleanup.New(cfg, cleanup.Options{Progress: c.Say, Metrics: settings.Metrics})
 	if deletesData := scope.DeleteVolumes || scope.DeleteSnapshots; deletesData && scope.AwaitClusterGone && old.Inputs.ofStack() {
 		// A stack's roles, or its anchor, outlive this Drain. If nothing of it is left, data under its cluster's name may be a later stack's.

@@ -33,6 +33,13 @@ func TestDefaultStackComesUpRightAndLeavesNothing(t *testing.T) {
 	}
 	assert.Len(t, nodes(t, c, "efa"), 2)
 	destroyed(t, c)
+	if c.Sandbox != nil {
+		order := slices.DeleteFunc(writes(c), func(call sandbox.Call) bool {
+			return !slices.Contains([]string{"DeleteNetworkInterface", "DeleteCluster", "DeleteRoute"}, call.Action)
+		})
+		assert.Len(t, served(c, "DeleteCluster"), 1)
+		assert.Equal(t, "DeleteCluster", order[4].Action, "after both nodes' leaks, and not after the AWS provider's sleep")
+	}
 }
 
 // This one also runs on real AWS.

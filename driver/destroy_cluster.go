@@ -24,8 +24,8 @@ func (d *destruction) startClusterDeletion(ctx context.Context, plan cleanup.Rep
 	if !found {
 		return nil
 	}
-	if dependents := d.directDependents(cluster); len(dependents) > 0 {
-		if err := d.runDestroy(ctx, optdestroy.Target(dependents), optdestroy.TargetDependents()); err != nil {
+	if due := d.dueBefore(cluster); len(due) > 0 {
+		if err := d.runDestroy(ctx, optdestroy.Target(due), optdestroy.TargetDependents()); err != nil {
 			return err
 		}
 	}
@@ -35,35 +35,39 @@ func (d *destruction) startClusterDeletion(ctx context.Context, plan cleanup.Rep
 	if board := progress.BoardOf(d.progress); board != nil {
 		board.Begin(progress.DeleteCluster)
 	} else {
-		d.say("- deleting %s", label(string(cluster)))
+		d.say("- deleting %s", label(string(cluster.URN)))
 	}
 	// EKS goes on after an interrupt, so this does too. If it fails, the engine still has the cluster, and waits for it.
-	dir := d.stack.Workspace().WorkDir()
-	_, _, _, _ = d.pulumi.Run(context.WithoutCancel(ctx), dir, nil, nil, nil, nil, "state", "delete", string(cluster), "--yes", "--stack="+d.name)
+	forget := []string{"state", "delete", string(cluster.URN), "--yes", "--stack=" + d.name}
+	_, _, _, _ = d.pulumi.Run(context.WithoutCancel(ctx), d.stack.Workspace().WorkDir(), nil, nil, nil, nil, forget...)
 	return ctx.Err()
 }
 
 // clusterToStart finds the cluster of a state with one stack, whose resources have none of the options that change what a
 // delete means, and whose network Drain will wait.
-func (st stored) clusterToStart(plan cleanup.Report) (urn resource.URN, found bool) {
+func (st stored) clusterToStart(plan cleanup.Report) (cluster apitype.ResourceV3, found bool) {
 	special := func(r apitype.ResourceV3) bool {
 		return r.Protect || r.RetainOnDelete || r.DeletedWith != "" || r.Delete
 	}
 	if len(st.record.Others) > 0 || st.record.Scope.VPC == "" || slices.ContainsFunc(st.deployment.Resources, special) {
-		return "", false
+		return cluster, false
 	}
 	for _, r := range st.deployment.Resources {
 		goes := func(item cleanup.Item) bool { return item.Kind == cleanup.Cluster && item.ID == string(r.ID) }
 		if r.Type == eksClusterType && !r.External && slices.ContainsFunc(plan.With(cleanup.WouldDelete), goes) {
-			return r.URN, true
+			return r, true
 		}
 	}
-	return "", false
+	return cluster, false
 }
 
-func (st stored) directDependents(of resource.URN) (urns []string) {
+// dueBefore returns what depends directly on the cluster, or stands beside it on the network Drain, as the release of a hold does.
+func (st stored) dueBefore(cluster apitype.ResourceV3) (urns []string) {
+	isUnder := func(urn resource.URN) bool {
+		return urn == cluster.URN || urn.Type() == drainType && slices.Contains(cluster.Dependencies, urn)
+	}
 	for _, r := range st.deployment.Resources {
-		if r.Parent == of || slices.Contains(r.Dependencies, of) {
+		if r.URN != cluster.URN && (r.Parent == cluster.URN || slices.ContainsFunc(r.Dependencies, isUnder)) {
 			urns = append(urns, string(r.URN))
 		}
 	}

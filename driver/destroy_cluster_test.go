@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/efastack/efastack/cleanup"
@@ -36,4 +37,20 @@ func TestAClusterIsLeftToTheEngineUnlessItsDeleteIsPlain(t *testing.T) {
 	} {
 		assert.False(t, starts(edit), name)
 	}
+}
+
+func TestWhatStandsBesideTheClusterGoesBeforeIt(t *testing.T) {
+	urn := func(kind, name string) resource.URN {
+		return resource.URN("urn:pulumi:dev::efastack::" + kind + "::" + name)
+	}
+	subnet, drain := urn("aws:ec2/subnet:Subnet", "a"), urn(drainType, "network")
+	addon, release := urn("aws:eks/addon:Addon", "cni"), urn(holdReleaseType, "a")
+	cluster := apitype.ResourceV3{URN: urn(eksClusterType, "cluster"), Dependencies: []resource.URN{subnet, drain}}
+	st := stored{deployment: apitype.DeploymentV3{Resources: []apitype.ResourceV3{
+		{URN: subnet}, {URN: drain, Dependencies: []resource.URN{subnet}}, cluster,
+		{URN: urn("aws:ec2/natGateway:NatGateway", "vpc"), Dependencies: []resource.URN{subnet}},
+		{URN: addon, Dependencies: []resource.URN{cluster.URN}}, {URN: release, Dependencies: []resource.URN{drain}},
+	}}}
+
+	assert.Equal(t, []string{string(addon), string(release)}, st.dueBefore(cluster))
 }

@@ -76,6 +76,9 @@ func NewCluster(ctx *pulumi.Context, name string, vpc *VPC, opts ...pulumi.Resou
 	if err != nil {
 		return nil, err
 	}
+	if err := c.releaseHoldsBeside(ctx, drain); err != nil {
+		return nil, err
+	}
 	var needed []pulumi.Resource
 	if site.isGuest() {
 		needed, err = c.join(ctx, drain)

@@ -66,7 +66,7 @@ func TestOnATerminalFromTheQuestionThroughCtrlCToTheDestroy(t *testing.T) {
 	screen, exitCode = sh.onScreen(t, "destroy", "--stack", c.Stack)
 	screen.Await(`^Stack .*\n` + facts + `.*\nChanges  network: \d+ to delete\n(?s).*\[y/N\]$`)
 	screen.Type("y\n")
-	screen.Await(`(?s)Drain hpc: deleted eni-.*✓ Destroying stack .*✓ drain +\d+s  [1-9]\d* removed.*Nothing of stack \S+ remains`)
+	screen.Await(`(?s)Drain hpc: deleted eni-.*✓ Destroying stack .*✓ control plane.*✓ drain +\d+s  [1-9]\d* removed.*✓ final check.*It cost an estimated .*Nothing of stack \S+ remains`)
 	assert.Equal(t, 0, exitCode())
 	assert.Empty(t, c.Sandbox.Remaining())
 }

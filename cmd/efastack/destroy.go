@@ -57,7 +57,7 @@ func destroyCommand(a *app) *cobra.Command {
 				case dryRun && asJSON:
 					return a.printJSON(plan)
 				case dryRun:
-					describeRecovery(a.print, plan, len(plan.Items))
+					describeRecovery(a.print, plan)
 					return nil
 				}
 				opts.ID = plan.ID // Destroy the stack that the user was shown, even if another takes its name meanwhile.
@@ -67,12 +67,15 @@ func destroyCommand(a *app) *cobra.Command {
 					return err
 				}
 			}
+			var spent *driver.Spending
+			opts.Spent = func(s driver.Spending) { spent = &s }
 			over := a.whenStopped(ctx, awaitingSteps, flags.commandLine(s, "destroy", recoverFlags(opts)...))
 			verification, err := a.destroy(ctx, s, opts)
 			over()
 			if asJSON && (err == nil || len(verification.Items) > 0) {
-				err = errors.Join(err, a.printJSON(verification))
+				err = errors.Join(err, a.printJSON(destroyDocument{verification, spent}))
 			} else {
+				writeSpending(a.say, spent)
 				a.printVerification(s.Name(), verification, err)
 			}
 			if err != nil && ctx.Err() != nil {
@@ -93,6 +96,12 @@ func destroyCommand(a *app) *cobra.Command {
 	return cmd
 }
 
+// destroyDocument is what destroy --json prints.
+type destroyDocument struct {
+	cleanup.Report
+	Spent *driver.Spending `json:"spent,omitzero"`
+}
+
 func (a *app) destroy(ctx context.Context, s *driver.Stack, opts driver.DestroyOptions) (verification cleanup.Report, err error) {
 	err = a.showProgress("Destroying stack "+s.Name(), func() (err error) {
 		verification, err = s.Destroy(ctx, opts)
@@ -109,11 +118,11 @@ func recoverFlags(opts driver.DestroyOptions) []string {
 	return []string{"--recover", "--id", opts.ID}
 }
 
-func describeRecovery(line func(string, ...any), plan driver.RecoveryPlan, most int) {
+func describeRecovery(line func(string, ...any), plan driver.RecoveryPlan) {
 	if plan.Summary != "" {
 		line("Found %s.", plan.Summary)
 	}
-	describePlan(line, plan.Report, most)
+	describePlan(line, plan.Report, len(plan.Items))
 }
 
 func (a *app) printVerification(name string, verification cleanup.Report, err error) {

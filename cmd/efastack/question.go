@@ -11,6 +11,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/aws/pricing"
@@ -73,8 +74,7 @@ func (a *app) confirmDestroy(ctx context.Context, s *driver.Stack, opts driver.D
 		writeExisting(a.say, now)
 	}
 	if opts.Recover {
-		a.say("")
-		describeRecovery(a.say, recovery, 10)
+		writeRecovery(a.say, recovery)
 	} else {
 		writeChanges(a.say, now.Resources)
 	}
@@ -124,21 +124,28 @@ func writeUpFacts(line func(string, ...any), name string, plan driver.Plan) {
 // describePlannedGroup is like "gpu: 2 → 64 × p5.48xlarge, us-west-2a, held".
 func describePlannedGroup(g driver.PlannedGroup, plan driver.Plan) string {
 	count, types, capacity := strconv.Itoa(g.Count), strings.Join(g.InstanceTypes, " or "), pricing.Label(pricing.Capacity(g.Capacity))
-	if g.OldCount != nil {
-		count = fromTo(strconv.Itoa(*g.OldCount), count)
-	} else if !plan.New {
-		count = fromTo("0", count)
-	}
+	oldCount := count
 	if plan.OldCost != nil {
+		if oldCount = "0"; len(plan.OldCost.Items) == 0 {
+			oldCount = "?"
+		}
 		for _, old := range plan.OldCost.Items {
-			if old.Kind == pricing.Nodes && old.NodeGroup == g.Name && len(old.InstanceTypes) > 0 {
-				types, capacity = fromTo(strings.Join(old.InstanceTypes, " or "), types), fromTo(pricing.Label(old.Capacity), capacity)
+			if old.Kind == pricing.Nodes && old.NodeGroup == g.Name {
+				oldCount, capacity = "?", fromTo(pricing.Label(old.Capacity), capacity)
+				types = fromTo(cmp.Or(strings.Join(old.InstanceTypes, " or "), types), types)
 			}
 		}
 	}
-	facts := []string{count + " × " + types}
+	if g.OldCount != nil {
+		oldCount = strconv.Itoa(*g.OldCount)
+	}
+	facts := []string{fromTo(oldCount, count) + " × " + types}
 	if g.MaxCount > 0 {
-		facts = append(facts, fmt.Sprintf("autoscaled from %d to %d", g.MinCount, g.MaxCount))
+		// Its count is only its first size.
+		facts = []string{fmt.Sprintf("%d to %d × %s", g.MinCount, g.MaxCount, types), "autoscaled"}
+		if g.OldCount != nil {
+			facts[1] += ", now " + oldCount
+		}
 	}
 	if zones := cmp.Or(strings.Join(g.Zones, " "), g.Zone); zones != "" {
 		facts = append(facts, zones)
@@ -180,6 +187,29 @@ func writeChanges(line func(string, ...any), changes []driver.Change) {
 	writeField(line, "Changes", folded...)
 }
 
+// writeRecovery folds what a recovery would delete by kind. It names what is blocked or kept.
+func writeRecovery(line func(string, ...any), plan driver.RecoveryPlan) {
+	const most = 10
+	if plan.Summary != "" {
+		writeField(line, "Found", plan.Summary)
+	}
+	byKind := map[cleanup.Kind]int{}
+	for _, item := range plan.With(cleanup.WouldDelete) {
+		byKind[item.Kind]++
+	}
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		counts = append(counts, fmt.Sprintf("%s (%d)", strings.ReplaceAll(string(kind), "-", " "), byKind[kind]))
+	}
+	writeField(line, "Deletes", wrapped([]string{cmp.Or(strings.Join(counts, ", "), "nothing by its tags")})...)
+	blocked := plan.With(cleanup.Blocked)
+	for _, item := range blocked[:min(most, len(blocked))] {
+		writeField(line, "Blocked", item.String())
+	}
+	describeKept(line, plan.With(cleanup.Kept), most)
+	line("Plan: %s. --dry-run lists each, with the reason.", tally(plan.Report))
+}
+
 // writeLosses names what the folding must not hide: nodes, a cluster or a VPC that would go, and why.
 func writeLosses(line func(string, ...any), plan driver.Plan) {
 	var losses []string
@@ -200,7 +230,7 @@ func writeLosses(line func(string, ...any), plan driver.Plan) {
 			continue
 		}
 		oldCounts[g.Name] = *g.OldCount
-		if fewer := *g.OldCount - g.Count; fewer > 0 && ofGroup[g.Name].Op == "" {
+		if fewer := *g.OldCount - cmp.Or(g.MaxCount, g.Count); fewer > 0 && ofGroup[g.Name].Op == "" {
 			losses = append(losses, fmt.Sprintf("group %s shrinks, which terminates %d of its %d nodes", g.Name, fewer, *g.OldCount))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/spec"
@@ -31,6 +32,7 @@ func TestTheQuestionLeadsWithAccountGroupsAndCost(t *testing.T) {
 		NodeGroups: []driver.PlannedGroup{
 			{Name: "gpu", InstanceTypes: []string{"p5.48xlarge"}, Count: 64, OldCount: new(2), Zone: "us-west-2a", Capacity: "held"},
 			{Name: "cpu", InstanceTypes: []string{"m5.large", "m6i.large"}, Count: 1, MaxCount: 4, Zones: []string{"us-west-2a", "us-west-2b"}, Capacity: "spot"},
+			{Name: "new", InstanceTypes: []string{"m5.large"}, Count: 1},
 		},
 		OldCost: nodesCosting(43.91, 2, "p4d.24xlarge", pricing.OnDemand), Cost: nodesCosting(3522.56, 64, "p5.48xlarge", pricing.Held),
 	}
@@ -38,11 +40,15 @@ func TestTheQuestionLeadsWithAccountGroupsAndCost(t *testing.T) {
 Stack    dev
 Account  123456789012, us-west-2
 Groups   gpu: 2 → 64 × p4d.24xlarge → p5.48xlarge, us-west-2a, On-Demand → held
-         cpu: 0 → 1 × m5.large or m6i.large, autoscaled from 0 to 4, us-west-2a us-west-2b, Spot
+         cpu: 0 to 4 × m5.large or m6i.large, autoscaled, us-west-2a us-west-2b, Spot
+         new: 0 → 1 × m5.large, On-Demand
 Cost     2 → 64 nodes, $43.91 → $3,523 an hour
          $10,568 until it expires in 3h
          Group gpu is held: it bills at the On-Demand price from the moment of
          the hold, before any node runs.`, written(func(line func(string, ...any)) { writeUpFacts(line, "dev", plan) }))
+
+	plan.NodeGroups[0].OldCount = nil
+	assert.Contains(t, describePlannedGroup(plan.NodeGroups[0], plan), "gpu: ? → 64", "its nodes could not be listed")
 
 	plan = driver.Plan{New: true, GuestOf: "shared", Account: "123456789012", Region: "us-west-2", Cost: pricing.Unpriced("us-west-2", "denied")}
 	text := written(func(line func(string, ...any)) { writeUpFacts(line, "dev", plan) })
@@ -57,6 +63,7 @@ func TestTheFoldedChangesStillNameWhatTerminatesNodes(t *testing.T) {
 	plan := driver.Plan{
 		NodeGroups: []driver.PlannedGroup{
 			{Name: "gpu", Count: 1, OldCount: new(2)}, {Name: "cpu", Count: 1, OldCount: new(3)}, {Name: "idle", OldCount: new(0)},
+			{Name: "autoscaled", Count: 1, MaxCount: 8, OldCount: new(5)},
 		},
 		RemovedGroups: []driver.PlannedGroup{{Name: "old", OldCount: new(4)}},
 		Changes: []driver.Change{
@@ -86,4 +93,17 @@ Beware   Cluster cluster is replaced (roleArn)
 		writeChanges(line, plan.Changes)
 		writeLosses(line, plan)
 	}))
+}
+
+func TestARecoverysQuestionFoldsByKindAndNamesWhatIsBlocked(t *testing.T) {
+	plan := driver.RecoveryPlan{Report: cleanup.Report{Items: []cleanup.Item{
+		{ID: "subnet-1", Kind: cleanup.Subnet, Outcome: cleanup.WouldDelete},
+		{ID: "subnet-2", Kind: cleanup.Subnet, Outcome: cleanup.WouldDelete},
+		{ID: "nat-1", Kind: cleanup.NATGateway, Outcome: cleanup.WouldDelete},
+		{ID: "vpc-1", Kind: cleanup.VPC, Outcome: cleanup.Blocked, Reason: "a database is in it"},
+	}}}
+	assert.Equal(t, `
+Deletes  nat gateway (1), subnet (2)
+Blocked  vpc vpc-1: a database is in it
+Plan: 3 to delete, 1 blocked. --dry-run lists each, with the reason.`, written(func(line func(string, ...any)) { writeRecovery(line, plan) }))
 }

@@ -22,7 +22,8 @@ type Spending = usage.Spending
 // estimate starts to read what the stack has run, and returns at once. Call finish when the destroy is over. If that
 // succeeded, and anything had run, it calls [DestroyOptions.Spent].
 func (d *destruction) estimate(ctx context.Context) (finish func(destroyed bool)) {
-	if d.opts.Spent == nil {
+	// With neither a state nor an identity, nothing will be deleted.
+	if identified := d.target.ID != "" || d.target.Untagged; d.opts.Spent == nil || !identified {
 		return func(bool) {}
 	}
 	ctx, cancel := context.WithTimeout(ctx, historyTimeout)

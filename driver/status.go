@@ -62,7 +62,7 @@ type Overview struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Keep is one of its resources that has the tag efastack:keep, so that it is never reaped.
 	Keep string `json:"keep,omitzero"`
-	// Unfinished says that its last up is still running, or did not succeed.
+	// Unfinished says that its last up is still running, or did not succeed. Only a stack with a ttl records that.
 	Unfinished bool `json:"unfinished,omitzero"`
 	// Interrupted says that an operation is in flight or was killed. After a kill, destroy with Recover.
 	Interrupted bool `json:"interrupted,omitzero"`
@@ -170,8 +170,9 @@ func (s *Stack) look(
 
 	o := Overview{
 		Name: s.name, ID: target.ID, GuestOf: target.ExistingCluster, Status: StatusLive, Account: record.Account.ID, Region: cfg.Region,
-		Created: cmp.Or(found.Created, target.Created), Expires: found.Expires, Keep: found.Keep, Unfinished: found.Began.After(found.Ended),
-		Cluster: u.Cluster, NodeGroups: u.Groups, Cost: cost, CostUntilExpiry: untilExpiry(cost, found), Unknown: u.Unknown,
+		Created: cmp.Or(found.Created, target.Created), Expires: found.Expires, Keep: found.Keep,
+		Unfinished: !found.Expires.IsZero() && found.Began.After(found.Ended),
+		Cluster:    u.Cluster, NodeGroups: u.Groups, Cost: cost, CostUntilExpiry: untilExpiry(cost, found), Unknown: u.Unknown,
 	}
 	if target.Name != s.Name() {
 		o.Part = target.Name

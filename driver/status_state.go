@@ -39,7 +39,8 @@ func (st stored) plans() (plans []usage.Plan) {
 		placed := decode[struct{ Result capacity.Placement }](placement.Outputs).Result
 		plan := usage.Plan{
 			Stack: stackOf(placement.URN, request.NodeGroup), Name: request.NodeGroup, InstanceTypes: []string{request.InstanceType},
-			Zones: slices.Compact(append([]string{placed.ZoneName}, placed.ZoneNames...)), Paused: request.Count == 0 && !request.Idle, Reservation: placed.ReservationID,
+			Zones: slices.Compact(append([]string{placed.ZoneName}, placed.ZoneNames...)), Reservation: placed.ReservationID,
+			Paused: request.Count == 0 && !request.Idle,
 		}
 		switch {
 		case request.Reservation == spec.HoldReservation:

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/internal/usage"
+	"github.com/efastack/efastack/provider"
 	"github.com/efastack/efastack/sandbox"
 )
 
@@ -64,6 +66,20 @@ func TestAHoldThatWasCutShortCountsAsACreateThatWas(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, cutShort, !record.Stack.CutShort.IsZero(), operation)
 	}
+}
+
+func TestOnlyAStackWithATTLRecordsThatItsUpIsUnfinished(t *testing.T) {
+	t.Setenv("EFASTACK_CACHE", t.TempDir())
+	now, cfg := time.Now(), sandbox.New(sandbox.Options{}).AWSConfig()
+	look := func(found cleanup.FoundStack, err error) Overview {
+		record := provider.Record{Stack: cleanup.Stack{Name: "dev", ID: "ours"}}
+		return (&Stack{name: "dev"}).look(t.Context(), cfg, stored{}, record, false, func(context.Context) (cleanup.FoundStack, error) { return found, err })
+	}
+	assert.True(t, look(cleanup.FoundStack{Exists: true, Began: now, Expires: now.Add(time.Hour)}, nil).Unfinished)
+	assert.False(t, look(cleanup.FoundStack{Exists: true, Began: now}, nil).Unfinished, "without a ttl, no up tags its end")
+	assert.Equal(t, StatusEmpty, look(cleanup.FoundStack{}, nil).Status)
+	unread := look(cleanup.FoundStack{}, errors.New("denied"))
+	assert.Equal(t, []string{"unknown", "denied"}, []string{string(unread.Status), unread.Unknown.Expiry})
 }
 
 func TestAnEstimateThatHangsHoldsUpNeitherEndOfADestroy(t *testing.T) {

@@ -80,7 +80,8 @@ func TestOfThreePullRequestsReapLeavesExactlyTheOpenOne(t *testing.T) {
 	first := listed(t, sh)[open]
 	assert.Equal(t, driver.Summary{Name: open, ID: clusterTags(t, c, open)[idTag], Status: driver.StatusLive,
 		Account: sandbox.DefaultAccount, Region: "us-west-2", Nodes: 1,
-		Repository: repository, PullRequest: 1, Created: first.Created, Expires: first.Expires, Cost: first.Cost, CostUntilExpiry: first.CostUntilExpiry}, first.Summary)
+		Repository: repository, PullRequest: 1, Created: first.Created, Expires: first.Expires,
+		Cost: first.Cost, CostUntilExpiry: first.CostUntilExpiry}, first.Summary)
 	assert.WithinRange(t, first.Expires, first.Created.Add(3*time.Hour), time.Now().Add(3*time.Hour))
 
 	before := len(writes(c))

@@ -112,7 +112,8 @@ func writeReaped(line func(string, ...any), stacks []driver.Reaped) {
 func groupsOf(cost *driver.Cost) (groups []string) {
 	for _, item := range cost.Items {
 		if item.Kind == pricing.Nodes && item.Count > 0 {
-			groups = append(groups, fmt.Sprintf("%s %d × %s (%s)", item.NodeGroup, item.Count, strings.Join(item.InstanceTypes, " or "), pricing.Label(item.Capacity)))
+			types := strings.Join(item.InstanceTypes, " or ")
+			groups = append(groups, fmt.Sprintf("%s %d × %s (%s)", item.NodeGroup, item.Count, types, pricing.Label(item.Capacity)))
 		}
 	}
 	return groups

@@ -57,7 +57,8 @@ Outputs
   nodeGroups.gpu.efaCount  32
   title                    "\x1b[2Ja\tb"
 `, statusText(t, driver.Overview{
-		Name: "dev", Status: driver.StatusLive, Account: "111122223333", Region: "us-west-2", Created: now.Add(-40 * time.Minute), Expires: now.Add(2 * time.Hour),
+		Name: "dev", Status: driver.StatusLive, Account: "111122223333", Region: "us-west-2",
+		Created: now.Add(-40 * time.Minute), Expires: now.Add(2 * time.Hour),
 		Cluster: &driver.ClusterStatus{Name: "efastack-dev", Status: "ACTIVE", KubernetesVersion: "1.36"},
 		Cost:    costOfLines(nodesLine("gpu", 2, pricing.Reserved, 110)), CostUntilExpiry: new(220.0),
 		NodeGroups: []driver.GroupStatus{{

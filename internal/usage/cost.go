@@ -43,7 +43,7 @@ func (u Usage) Cost(ctx context.Context, prices *pricing.Client) *pricing.Cost {
 // unlisted says why something that the stack may pay for could not be listed.
 func (u Usage) unlisted() string {
 	why := cmp.Or(u.Unknown.Nodes, u.Unknown.NATGateways)
-	if u.holds {
+	if u.makesHolds {
 		why = cmp.Or(why, u.Unknown.Reservations)
 	}
 	if !u.guest {

@@ -91,7 +91,8 @@ func listVolumes(ctx context.Context, api *ec2.Client) (map[string][]pricing.Ite
 				// Only Bottlerocket's small system volume has no size.
 				if ebs := awsapi.OrZero(mapping.Ebs); ebs.VolumeSize != nil {
 					items = append(items, pricing.Item{
-						Kind: pricing.Volumes, VolumeSize: awsapi.Int(ebs.VolumeSize), VolumeIOPS: awsapi.Int(ebs.Iops), VolumeThroughput: awsapi.Int(ebs.Throughput),
+						Kind: pricing.Volumes, VolumeSize: awsapi.Int(ebs.VolumeSize),
+						VolumeIOPS: awsapi.Int(ebs.Iops), VolumeThroughput: awsapi.Int(ebs.Throughput),
 					})
 				}
 			}

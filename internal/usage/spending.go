@@ -55,15 +55,10 @@ type run struct {
 	unused bool
 }
 
-// NoHistory is the history of a stack that could not be read.
-func NoHistory(region, why string) History {
-	return History{currency: pricing.Unpriced(region, why).Currency, unknown: why}
-}
-
 // History adds what Auto Scaling remembers of earlier nodes, and prices it all. It must be read before the groups are deleted.
 func (u Usage) History(ctx context.Context, cfg aws.Config, prices *pricing.Client) History {
 	if why := u.unlisted(); why != "" {
-		return NoHistory(u.region, why)
+		return History{currency: pricing.Unpriced(u.region, why).Currency, unknown: why}
 	}
 	api := awsapi.Client(cfg, autoscaling.NewFromConfig)
 	lives, errs := make([]map[string]life, len(u.Groups)), make([]error, len(u.Groups))
@@ -74,9 +69,15 @@ func (u Usage) History(ctx context.Context, cfg aws.Config, prices *pricing.Clie
 	asked.Wait()
 
 	h := History{noHistory: Why(cmp.Or(errs...))}
+	nodes := map[string][]run{}
 	for i, g := range u.Groups {
-		nodes := g.nodeRuns(lives[i])
-		h.runs = slices.Concat(h.runs, nodes, g.unusedRuns(nodes))
+		nodes[g.Name] = g.nodeRuns(lives[i])
+		h.runs = append(h.runs, nodes[g.Name]...)
+	}
+	for _, group := range slices.Sorted(maps.Keys(u.holds)) {
+		for _, hold := range u.holds[group] {
+			h.addHold(hold, nodes[group])
+		}
 	}
 	if u.ownsCluster() {
 		h.runs = append(h.runs, run{Line: pricing.Line{Item: u.Cluster.item()}, from: u.Cluster.Created})
@@ -156,33 +157,33 @@ func (g Group) nodeRuns(lives map[string]life) (runs []run) {
 	return runs
 }
 
-// unusedRuns are the times for which the group's hold had no node in it. EC2 does not say what size a hold had before,
-// so this counts only the wait for the first nodes, and the room that it has had since the last node left.
-func (g Group) unusedRuns(nodes []run) (runs []run) {
-	for _, r := range g.Reservations {
-		if !r.isActiveHold() {
-			continue
+// addHold adds the times for which a hold had no node in it. EC2 does not say what size a hold had before, so this counts
+// only the wait for the first nodes, and the room that it has had since the last node left. nodes are its group's.
+func (h *History) addHold(r Reservation, nodes []run) {
+	add := func(count int, from, to time.Time) {
+		item := pricing.Item{Kind: pricing.Nodes, Count: count, InstanceTypes: []string{r.InstanceType}, Capacity: pricing.Held}
+		if count > 0 {
+			h.runs = append(h.runs, run{Line: pricing.Line{Item: item}, from: from, to: to, unused: true})
 		}
-		add := func(count int, from, to time.Time) {
-			item := g.item(pricing.Held, []string{r.InstanceType})
-			if item.Count = count; count > 0 {
-				runs = append(runs, run{Line: pricing.Line{Item: item}, from: from, to: to, unused: true})
-			}
-		}
-		inHold := slices.DeleteFunc(slices.Clone(nodes), func(n run) bool { return n.from.Before(r.Start) })
-		slices.SortFunc(inHold, func(a, b run) int { return a.from.Compare(b.from) })
-		lastLeft := r.Start
-		for _, n := range inHold {
-			if n.from.Sub(inHold[0].from) < firstWave {
-				add(1, r.Start, n.from)
-			}
-			if n.to.After(lastLeft) {
-				lastLeft = n.to
-			}
-		}
-		add(*r.Total-*r.Used, lastLeft, time.Time{})
 	}
-	return runs
+	expired := !r.isActiveHold()
+	inHold := slices.DeleteFunc(slices.Clone(nodes), func(n run) bool { return n.from.Before(r.Start) || expired && n.from.After(r.End) })
+	slices.SortFunc(inHold, func(a, b run) int { return a.from.Compare(b.from) })
+	lastLeft := r.Start
+	for _, n := range inHold {
+		if n.from.Sub(inHold[0].from) < firstWave {
+			add(1, r.Start, n.from)
+		}
+		if n.to.After(lastLeft) {
+			lastLeft = n.to
+		}
+	}
+	switch {
+	case !expired:
+		add(*r.Total-*r.Used, lastLeft, time.Time{})
+	case len(inHold) == 0:
+		h.unknown = "the hold " + r.ID + " was billed until it expired, and had no nodes to show its size"
+	}
 }
 
 // Total adds up the histories of stacks whose destroy began and ended at these times. Nodes cease to be billed as soon as

@@ -58,7 +58,8 @@ func (gs groups) named(name string) *Group {
 
 // Of picks out one stack's usage, which lacks its cluster. plans may include those of other stacks.
 func (l *Listing) Of(s cleanup.Stack, plans []Plan) Usage {
-	u := Usage{Groups: []Group{}, Unknown: l.unknown, region: l.region, guest: s.ExistingCluster != "", holds: s.Holds}
+	u := Usage{Groups: []Group{}, Unknown: l.unknown, holds: map[string][]Reservation{}}
+	u.region, u.guest, u.makesHolds = l.region, s.ExistingCluster != "", s.Holds
 	for _, nat := range l.natGateways {
 		bills := nat.State == ec2types.NatGatewayStatePending || nat.State == ec2types.NatGatewayStateAvailable
 		if bills && owns(s, tagsOf(nat.Tags), aws.ToString(nat.VpcId)) {
@@ -69,7 +70,7 @@ func (l *Listing) Of(s cleanup.Stack, plans []Plan) Usage {
 		u.Unknown.NATGateways = "" // It cannot have one.
 	}
 	found := groups{}
-	holds := l.addHolds(found, s)
+	holds := l.addHolds(&u, found, s)
 	for _, plan := range plans {
 		if plan.Stack == s.Name {
 			l.addPlan(found.named(plan.Name), plan)
@@ -84,15 +85,19 @@ func (l *Listing) Of(s cleanup.Stack, plans []Plan) Usage {
 }
 
 // addHolds returns the IDs of the stack's holds, including those that have ended.
-func (l *Listing) addHolds(found groups, s cleanup.Stack) (holds []string) {
+func (l *Listing) addHolds(u *Usage, found groups, s cleanup.Stack) (holds []string) {
 	for _, r := range l.reservations {
 		tags, id := tagsOf(r.Tags), aws.ToString(r.CapacityReservationId)
 		if !owns(s, tags, "") || !tagkey.MarksHold(tags[tagkey.Hold], id) {
 			continue
 		}
 		holds = append(holds, id)
-		if hold := newReservation(r, pricing.Held); hold.isActiveHold() {
-			g := found.named(tags[spec.TagNodeGroup])
+		hold, group := newReservation(r, pricing.Held), tags[spec.TagNodeGroup]
+		if hold.isActiveHold() || r.State == ec2types.CapacityReservationStateExpired {
+			u.holds[group] = append(u.holds[group], hold)
+		}
+		if hold.isActiveHold() {
+			g := found.named(group)
 			g.Reservations = append(g.Reservations, hold)
 		}
 	}

@@ -18,9 +18,11 @@ type Usage struct {
 	Groups  []Group
 	Unknown Unknown
 
+	// holds are those that are active or have expired, by the name of their group.
+	holds  map[string][]Reservation
 	region string
-	// guest and holds are what kind of stack it is.
-	guest, holds bool
+	// guest and makesHolds are what kind of stack it is.
+	guest, makesHolds bool
 }
 
 // Unknown says why each part could not be read. A part that was read has no reason.

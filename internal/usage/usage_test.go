@@ -225,6 +225,25 @@ func TestTheTotalCountsAHoldFromBeforeItsNodes(t *testing.T) {
 	})
 }
 
+func TestAHoldThatExpiredUnusedMakesTheTotalUnknown(t *testing.T) {
+	inAccount(t, func(t *testing.T, a *account) {
+		hold := a.hold("gpu", 2, ownID)
+		time.Sleep(30 * time.Minute)
+		a.addGroup("gpu", 2, into(hold))
+		time.Sleep(30 * time.Minute)
+		require.NoError(t, a.EndReservation(hold))
+		spent, _ := a.spent()
+		assertAmount(t, 2*nodePrice, spent.Total, "its nodes show its size")
+
+		unused := a.hold("other", 64, ownID)
+		time.Sleep(3 * time.Hour)
+		require.NoError(t, a.EndReservation(unused))
+		spent, _ = a.spent()
+		assert.Nil(t, spent.Total)
+		assert.Contains(t, spent.Unknown, unused)
+	})
+}
+
 func TestANodeStopsAtTheTimeThatEC2Gives(t *testing.T) {
 	node := newNode(ec2types.Instance{
 		State: &ec2types.InstanceState{Name: ec2types.InstanceStateNameTerminated}, StateTransitionReason: new("User initiated (2026-03-01 09:30:00 GMT)"),

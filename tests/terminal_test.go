@@ -55,9 +55,11 @@ func TestOnATerminalFromTheQuestionThroughCtrlCToTheDestroy(t *testing.T) {
 
 	screen.Type("\x03")
 	flags := " --stack " + c.Stack + " --file 'my stack.yaml'"
-	screen.Await(`Stopping: waiting for the steps in flight.*\nA second Ctrl-C .*\n  efastack destroy` + flags + ` --recover\n(?s).*creating the Auto Scaling group$`)
+	screen.Await(`Stopping: waiting for the steps in flight.*\nA second Ctrl-C .*\n  efastack destroy` + flags + ` --recover\n` +
+		`(?s).*creating the Auto Scaling group$`)
 	release()
-	text := screen.Await(`This exists now:\nStack .*\n` + facts + `.*\n\nTo go on: +efastack up` + flags + `\nTo delete it: +efastack destroy` + flags + `$`)
+	text := screen.Await(`This exists now:\nStack .*\n` + facts +
+		`.*\n\nTo go on: +efastack up` + flags + `\nTo delete it: +efastack destroy` + flags + `$`)
 	assert.Equal(t, 1, exitCode())
 	assert.Equal(t, 1, strings.Count(text, "Bringing up stack"), text)
 	assert.NotContains(t, text, "+ created")
@@ -66,7 +68,8 @@ func TestOnATerminalFromTheQuestionThroughCtrlCToTheDestroy(t *testing.T) {
 	screen, exitCode = sh.onScreen(t, "destroy", "--stack", c.Stack)
 	screen.Await(`^Stack .*\n` + facts + `.*\nChanges  network: \d+ to delete\n(?s).*\[y/N\]$`)
 	screen.Type("y\n")
-	screen.Await(`(?s)Drain hpc: deleted eni-.*✓ Destroying stack .*✓ control plane.*✓ drain +\d+s  [1-9]\d* removed.*✓ final check.*It cost an estimated .*Nothing of stack \S+ remains`)
+	screen.Await(`(?s)Drain hpc: deleted eni-.*✓ Destroying stack .*✓ control plane.*✓ drain +\d+s  [1-9]\d* removed` +
+		`.*✓ final check.*It cost an estimated .*Nothing of stack \S+ remains`)
 	assert.Equal(t, 0, exitCode())
 	assert.Empty(t, c.Sandbox.Remaining())
 }

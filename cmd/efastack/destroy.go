@@ -79,6 +79,9 @@ func destroyCommand(a *app) *cobra.Command {
 				a.printVerification(s.Name(), verification, err)
 			}
 			if err != nil && ctx.Err() != nil {
+				if a.screen != nil {
+					err = foldStopped(err)
+				}
 				return a.afterDestroy(ctx, &flags, s, opts, err)
 			}
 			return err

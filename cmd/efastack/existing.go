@@ -26,7 +26,7 @@ func writeExisting(line func(string, ...any), o driver.Overview) {
 	}
 	var groups []string
 	for _, g := range o.NodeGroups {
-		groups = append(groups, describeExistingGroup(g))
+		groups = append(groups, describeExistingGroup(g, o.Unknown))
 	}
 	if groups == nil && o.Unknown.Nodes != "" {
 		groups = []string{"unknown: " + o.Unknown.Nodes}
@@ -63,7 +63,7 @@ func describeExistingCluster(o driver.Overview) string {
 	return fmt.Sprintf("%s; %d NAT gateways", text, *o.NATGateways)
 }
 
-func describeExistingGroup(g driver.GroupStatus) string {
+func describeExistingGroup(g driver.GroupStatus, unknown driver.Unknown) string {
 	count := "?"
 	if g.Nodes != nil {
 		count = fmt.Sprint(g.Running())
@@ -76,6 +76,9 @@ func describeExistingGroup(g driver.GroupStatus) string {
 		facts = append(facts, strings.Join(g.Zones, " "))
 	}
 	capacity := pricing.Label(g.Capacity)
+	if g.Capacity == pricing.Held && unknown.Reservations == "" {
+		capacity = "none held"
+	}
 	for _, r := range g.Reservations {
 		if r.Capacity == pricing.Held && r.Total != nil {
 			capacity = fmt.Sprintf("%d held", *r.Total)

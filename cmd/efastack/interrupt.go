@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/spec"
@@ -88,6 +90,22 @@ func (a *app) afterDestroy(ctx context.Context, f *stackFlags, s *driver.Stack, 
 	}
 	a.sayLeft(now, err, "To delete the rest:  "+f.commandLine(s, "destroy", more...))
 	return exit
+}
+
+// foldStopped shortens the error of a stopped destroy, whose leftovers are simply the rest of the stack. Those that
+// something blocks are still named.
+func foldStopped(err error) error {
+	left, ok := errors.AsType[*cleanup.LeftoversError](err)
+	if !ok {
+		return err
+	}
+	text := "destroy was stopped. These remain:\n" + wrapped([]string{countByKind(left.Items)})[0]
+	for _, item := range left.Items {
+		if item.Holder != "" || item.Kind == cleanup.Listing {
+			text += "\n" + item.String()
+		}
+	}
+	return &exitError{code: exitCode(err), err: errors.New(strings.ReplaceAll(text, "\n", "\n  "))}
 }
 
 // lookAgain works after a signal too.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
 	"github.com/efastack/efastack/internal/aws/pricing"
@@ -40,6 +42,14 @@ func TestASignalIsAnsweredOnlyWhileTheWorkRuns(t *testing.T) {
 	}
 }
 
+func TestAStoppedDestroyCountsTheRestAndNamesWhatIsBlocked(t *testing.T) {
+	err := foldStopped(errors.Join(errors.New("destroy was stopped"), &cleanup.LeftoversError{Items: []cleanup.Item{
+		{ID: "subnet-1", Kind: cleanup.Subnet}, {ID: "subnet-2", Kind: cleanup.Subnet, Holder: "eni-1", Reason: "eni-1 is in it"},
+	}}))
+	assert.Regexp(t, `^destroy was stopped. These remain:\n  subnet \(2\)\n  subnet subnet-2: eni-1 is in it[^\n]*$`, err.Error())
+	assert.Equal(t, exitLeftovers, exitCode(err))
+}
+
 func TestWhatExistsShowsAHoldWithNoNodesAndWhatIsUnknown(t *testing.T) {
 	now := driver.Overview{
 		Name: "dev", Account: "123456789012", Region: "us-west-2", NATGateways: new(1), Unknown: driver.Unknown{Cluster: "denied"},
@@ -47,6 +57,7 @@ func TestWhatExistsShowsAHoldWithNoNodesAndWhatIsUnknown(t *testing.T) {
 		NodeGroups: []driver.GroupStatus{
 			{Name: "gpu", InstanceTypes: []string{"p5.48xlarge"}, Zones: []string{"us-west-2a"}, Capacity: pricing.Held, Nodes: []driver.NodeStatus{},
 				Size: &usage.Size{Desired: 2}, Reservations: []driver.ReservationStatus{{Capacity: pricing.Held, Total: new(2)}}},
+			{Name: "released", InstanceTypes: []string{"p5.48xlarge"}, Capacity: pricing.Held, Nodes: []driver.NodeStatus{}},
 			{Name: "unlisted", InstanceTypes: []string{"m5.large"}, Capacity: pricing.Spot},
 		},
 	}
@@ -55,6 +66,7 @@ Stack    dev
 Account  123456789012, us-west-2
 Cluster  unknown: denied; 1 NAT gateway
 Groups   gpu: 0 of 2 × p5.48xlarge, us-west-2a, 2 held
+         released: 0 × p5.48xlarge, none held
          unlisted: ? × m5.large, Spot
 Cost     $110 an hour
          Group gpu is held`)

@@ -149,6 +149,8 @@ func describePlannedGroup(g driver.PlannedGroup, plan driver.Plan) string {
 	}
 	if zones := cmp.Or(strings.Join(g.Zones, " "), g.Zone); zones != "" {
 		facts = append(facts, zones)
+	} else if pricing.Capacity(g.Capacity) == pricing.Held && g.Count > 0 {
+		facts = append(facts, "the first zone that has them")
 	}
 	return g.Name + ": " + strings.Join(append(facts, capacity), ", ")
 }
@@ -193,21 +195,25 @@ func writeRecovery(line func(string, ...any), plan driver.RecoveryPlan) {
 	if plan.Summary != "" {
 		writeField(line, "Found", plan.Summary)
 	}
-	byKind := map[cleanup.Kind]int{}
-	for _, item := range plan.With(cleanup.WouldDelete) {
-		byKind[item.Kind]++
-	}
-	var counts []string
-	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
-		counts = append(counts, fmt.Sprintf("%s (%d)", strings.ReplaceAll(string(kind), "-", " "), byKind[kind]))
-	}
-	writeField(line, "Deletes", wrapped([]string{cmp.Or(strings.Join(counts, ", "), "nothing by its tags")})...)
+	writeField(line, "Deletes", wrapped([]string{cmp.Or(countByKind(plan.With(cleanup.WouldDelete)), "nothing by its tags")})...)
 	blocked := plan.With(cleanup.Blocked)
 	for _, item := range blocked[:min(most, len(blocked))] {
 		writeField(line, "Blocked", item.String())
 	}
 	describeKept(line, plan.With(cleanup.Kept), most)
 	line("Plan: %s. --dry-run lists each, with the reason.", tally(plan.Report))
+}
+
+func countByKind(items []cleanup.Item) string {
+	byKind := map[cleanup.Kind]int{}
+	for _, item := range items {
+		byKind[item.Kind]++
+	}
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		counts = append(counts, fmt.Sprintf("%s (%d)", strings.ReplaceAll(string(kind), "-", " "), byKind[kind]))
+	}
+	return strings.Join(counts, ", ")
 }
 
 // writeLosses names what the folding must not hide: nodes, a cluster or a VPC that would go, and why.

@@ -31,7 +31,8 @@ func TestTheQuestionLeadsWithAccountGroupsAndCost(t *testing.T) {
 		Account: "123456789012", Region: "us-west-2", TTL: spec.Duration(3 * time.Hour),
 		NodeGroups: []driver.PlannedGroup{
 			{Name: "gpu", InstanceTypes: []string{"p5.48xlarge"}, Count: 64, OldCount: new(2), Zone: "us-west-2a", Capacity: "held"},
-			{Name: "cpu", InstanceTypes: []string{"m5.large", "m6i.large"}, Count: 1, MaxCount: 4, Zones: []string{"us-west-2a", "us-west-2b"}, Capacity: "spot"},
+			{Name: "cpu", InstanceTypes: []string{"m5.large", "m6i.large"}, Count: 1, MaxCount: 4,
+				Zones: []string{"us-west-2a", "us-west-2b"}, Capacity: "spot"},
 			{Name: "new", InstanceTypes: []string{"m5.large"}, Count: 1},
 		},
 		OldCost: nodesCosting(43.91, 2, "p4d.24xlarge", pricing.OnDemand), Cost: nodesCosting(3522.56, 64, "p5.48xlarge", pricing.Held),

@@ -173,6 +173,8 @@ func (b *Board) lines(outcome state) (title line, rows []line) {
 			l.word = "AWS is still " + r.running[0].name
 		case len(r.running) > 0:
 			l.state, l.word = working, r.latest()
+		case len(r.failed) > 0 && r.failed[0].op == 0:
+			l.state, l.word = failed, "something remains"
 		case len(r.failed) > 0:
 			l.state, l.word = failed, "did not finish "+r.failed[0].name
 		case outcome == working && time.Since(r.since) < settleTime:

@@ -70,9 +70,11 @@ func (t *Terminal) Write(p []byte) (int, error) {
 }
 
 func (t *Terminal) printAbove(text string) {
-	// Bubble Tea would leave parts of the live lines behind a tab, or a line that wraps. Its own Println blocks
-	// for ever once the terminal has hung up.
-	t.program.Send(tea.Println("\r" + ansi.EraseScreenBelow + text)())
+	// Bubble Tea would leave parts of the live lines behind a tab, or a line that wraps. They are erased from the second
+	// column, since tmux saves to its scrollback what is erased from the window's first.
+	const erase = "\r " + ansi.EraseScreenBelow + "\r"
+	// The program's own Println blocks for ever once the terminal has hung up.
+	t.program.Send(tea.Println(erase + text)())
 }
 
 // Show has live lines on the screen while work runs, and returns work's error. Their last state stays, if there

@@ -85,7 +85,11 @@ func (a *app) preview(ctx context.Context, f *previewFlags) error {
 		writeCaveats(a.say, r)
 		writeFindings(a.say, r.Findings)
 		writePlan(a.print, r.Plan)
-		writeCost(a.print, r)
+		if len(r.Changes) == 0 {
+			writeCost(a.say, r) // Scripts compare stdout with "No changes."
+		} else {
+			writeCost(a.print, r)
+		}
 	}
 	if f.comment && ctx.Err() == nil {
 		errs = append(errs, a.comment(ctx, pr, r.Markdown()))
@@ -141,7 +145,7 @@ func (a *app) runPreview(ctx context.Context, f *previewFlags, r *comment.Review
 func (a *app) previewInSandbox(ctx context.Context, f *previewFlags, wanted spec.Spec, r *comment.Review) (*spec.Spec, error) {
 	r.Secrets = append(r.Secrets, comment.Secrets(wanted)...)
 	region := cmp.Or(a.env.Get("AWS_REGION"), a.env.Get("AWS_DEFAULT_REGION"))
-	opts := sandboxpreview.Options{Stack: r.Stack, Region: region, Wanted: wanted, Progress: a.stderr}
+	opts := sandboxpreview.Options{Stack: r.Stack, Region: region, Wanted: wanted, Progress: a.progress()}
 	if !f.sandbox {
 		opts.Wanted.MaxHourlyCost = 0 // It was checked in the real account.
 	}

@@ -159,7 +159,8 @@ func describeSpotPriceHistory(c *request, in *ec2.DescribeSpotPriceHistoryInput)
 	}
 	for _, t := range c.instanceTypes() {
 		name := ec2types.InstanceType(t.Type)
-		if prices[t.Type] == 0 || !slices.Contains(t.Usage, ec2types.UsageClassTypeSpot) || (len(in.InstanceTypes) > 0 && !slices.Contains(in.InstanceTypes, name)) {
+		asked := len(in.InstanceTypes) == 0 || slices.Contains(in.InstanceTypes, name)
+		if !asked || prices[t.Type] == 0 || !slices.Contains(t.Usage, ec2types.UsageClassTypeSpot) {
 			continue
 		}
 		for i, z := range c.zones() {

@@ -13,8 +13,9 @@ func TestHoldIsForAFixedNumberOfOnDemandNodes(t *testing.T) {
 	require.NoError(t, held.Validate())
 	require.Equal(t, spec.HoldReservation, held.WithDefaults().CapacityReservation)
 
-	autoscaled, spot := held, held
-	autoscaled.MaxCount, spot.Spot = 4, true
+	autoscaled, spot, huge := held, held, held
+	autoscaled.MaxCount, spot.Spot, huge.Count = 4, true, 1001
+	require.ErrorContains(t, huge.Validate(), "more than one reservation holds")
 	require.ErrorContains(t, autoscaled.Validate(), "follows count and not an autoscaler")
 	require.ErrorContains(t, spot.Validate(), "cannot be used with capacityReservation")
 }

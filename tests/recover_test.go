@@ -98,7 +98,8 @@ func killTree(t *testing.T, j *job) {
 func TestRecoverLeavesNothingAfterAKill(t *testing.T) {
 	sandboxOnly(t)
 	options := []string{"CreateNodegroup", "CreateLogGroup", "DeleteNodegroup", "DeleteLogGroup"}
-	points := slices.Concat(createCalls, deleteCalls, options)
+	holds := []string{"CreateCapacityReservation", "ModifyCapacityReservation", "CancelCapacityReservation"}
+	points := slices.Concat(createCalls, deleteCalls, options, holds)
 	if !*soak {
 		random := rand.New(rand.NewPCG(*seed, 0))
 		points = []string{"CreateCluster", "CreateNodegroup"}
@@ -119,8 +120,11 @@ func TestRecoverLeavesNothingAfterAKill(t *testing.T) {
 				sh.write(t, "efastack.yaml",
 					cheapYAML+"cluster: {logs: [api]}\nnodeGroups: [{name: a, instanceType: c5n.9xlarge, count: 1, managed: true}]\n")
 			}
+			if slices.Contains(holds, action) {
+				sh.write(t, "efastack.yaml", heldYAML("3h", 1))
+			}
 			command := "up"
-			if slices.Contains(deleteCalls, action) || strings.HasPrefix(action, "Delete") {
+			if slices.Contains(deleteCalls, action) || strings.HasPrefix(action, "Delete") || strings.HasPrefix(action, "Cancel") {
 				sh.must(t, "efastack", "up", "--yes")
 				command = "destroy"
 			}

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,7 +39,7 @@ nodeGroups:
   - {name: b, instanceType: c5n.9xlarge, count: -1}
   - {name: c, instanceType: p5.48xlarge}
 `)
-		assert.Equal(t, 4, strings.Count(out, "\n"), out)
+		assert.Equal(t, 4, strings.Count(out, "error: "), out)
 		for _, want := range []string{"efastack.yaml:1: colour", "efastack.yaml:4: nodeGroups[1].count", "has no EFA", "over the quota"} {
 			assert.Contains(t, out, want)
 		}
@@ -55,6 +57,23 @@ nodeGroups:
 			[]byte("nodeGroups: [{name: a, instanceType: p5.48xlarge, capacityReservation: auto}]"), 0o600))
 		assert.Equal(t, exitNoCapacity, a.run(t.Context(), []string{"check", "--json"}))
 		assert.Contains(t, stderr.String(), "finds no active reservation")
+	})
+	t.Run("lists the Capacity Blocks for sale, and only warns if it may not", func(t *testing.T) {
+		const config = "ttl: 30h\nnodeGroups: [{name: a, instanceType: p5.48xlarge, count: 2, zone: usw2-az2, capacityReservation: auto}]"
+		assert.Regexp(t, `node group a \(efastack buys none\):\n  2 p5.48xlarge in us-west-2., from \S+ 11:30 UTC for \w+: 960.00 USD up front \S+\nerror`,
+			check(t, exitNoCapacity, config))
+		var report checkReport
+		require.NoError(t, json.Unmarshal([]byte(check(t, exitNoCapacity, config, "--json")), &report))
+		require.Len(t, report.CapacityBlocks, 1)
+		assert.Equal(t, 48*time.Hour, report.CapacityBlocks[0].End.Sub(report.CapacityBlocks[0].Start))
+
+		defer r.Sandbox.Intercept(func(_ context.Context, call sandbox.Call, serve func() error) error {
+			if call.Action == "DescribeCapacityBlockOfferings" {
+				return &sandbox.Error{Status: 403, Code: "UnauthorizedOperation"}
+			}
+			return serve()
+		})()
+		assert.Contains(t, check(t, exitNoCapacity, config), "warning: could not list Capacity Blocks")
 	})
 	t.Run("checks nothing in place of a missing file", func(t *testing.T) {
 		assert.Empty(t, check(t, exitBadInput, starterConfig, "-f", "missing.yaml"))

@@ -13,6 +13,7 @@ import (
 var inputNames = strings.NewReplacer(
 	"cluster.name", "clusterName", "cluster.taint", "stackTaint", "vpc.subnets", "subnets", "vpc.excludeZones", "excludeZones",
 	"cleanup.timeout", "drainTimeout", "iam.permissionsBoundary", "permissionsBoundary", "nodeGroups[0].", "", "nodeGroups[0]", "",
+	"set ttl, so that it ends even if the stack is forgotten", "destroy the group when you are done", // A component has no ttl.
 )
 
 // rewordingLog does for warnings what underInputNames does for errors.

@@ -102,7 +102,8 @@ type placementGroup struct {
 }
 
 func (c *Client) placementGroups(ctx context.Context) (own []placementGroup, err error) {
-	out, err := c.ec2.DescribePlacementGroups(ctx, &ec2.DescribePlacementGroupsInput{Filters: []types.Filter{awsapi.Filter("tag:"+spec.TagID, c.owner.StackID)}})
+	in := &ec2.DescribePlacementGroupsInput{Filters: []types.Filter{awsapi.Filter("tag:"+spec.TagID, c.owner.StackID)}}
+	out, err := c.ec2.DescribePlacementGroups(ctx, in)
 	if err != nil {
 		return nil, fmt.Errorf("list the placement groups of the stack's holds: %w", err)
 	}

@@ -39,7 +39,7 @@ nodeGroups:
   - {name: b, instanceType: c5n.9xlarge, count: -1}
   - {name: c, instanceType: p5.48xlarge}
 `)
-		assert.Equal(t, 4, strings.Count(out, "error: "), out)
+		assert.Equal(t, 4, strings.Count(out, "up would refuse: "), out)
 		for _, want := range []string{"efastack.yaml:1: colour", "efastack.yaml:4: nodeGroups[1].count", "has no EFA", "over the quota"} {
 			assert.Contains(t, out, want)
 		}
@@ -60,7 +60,7 @@ nodeGroups:
 	})
 	t.Run("lists the Capacity Blocks for sale, and only warns if it may not", func(t *testing.T) {
 		const config = "ttl: 30h\nnodeGroups: [{name: a, instanceType: p5.48xlarge, count: 2, zone: usw2-az2, capacityReservation: auto}]"
-		assert.Regexp(t, `node group a \(efastack buys none\):\n  2 p5.48xlarge in us-west-2., from \S+ 11:30 UTC for \w+: 960.00 USD up front \S+\nerror`,
+		assert.Regexp(t, `node group a \(efastack buys none\):\n  2 p5.48xlarge in us-west-2., from \S+ 11:30 UTC for \w+: 960.00 USD up front \S+\nup would`,
 			check(t, exitNoCapacity, config))
 		var report checkReport
 		require.NoError(t, json.Unmarshal([]byte(check(t, exitNoCapacity, config, "--json")), &report))

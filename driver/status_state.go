@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -69,7 +70,7 @@ func addToPlan(plan *usage.Plan, r apitype.ResourceV3) {
 		if launch.InstanceType != "" {
 			plan.InstanceTypes = strings.Split(launch.InstanceType, ",")
 		}
-		if launch.Spot != "" {
+		if plan.Capacity = cmp.Or(plan.Capacity, pricing.OnDemand); launch.Spot != "" {
 			plan.Capacity = pricing.Spot
 		}
 	case "aws:autoscaling/group:Group":

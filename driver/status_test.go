@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/efastack/efastack/cleanup"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/internal/usage"
 	"github.com/efastack/efastack/provider"
 	"github.com/efastack/efastack/sandbox"
@@ -40,6 +41,7 @@ func TestTheGroupsOfEveryReleasesStateAreRead(t *testing.T) {
 		}
 		require.Len(t, plans, 2, file)
 		assert.Equal(t, []string{"p4d.24xlarge"}, plans["plain"].InstanceTypes)
+		assert.Equal(t, pricing.OnDemand, plans["plain"].Capacity)
 		assert.Regexp(t, "^efastack-stored-plain-", plans["plain"].AutoScalingGroup)
 		assert.Regexp(t, "^eks-efastack-stored-managed-", plans["managed"].AutoScalingGroup)
 		assert.True(t, st.withoutKubernetes("stored"))

@@ -168,7 +168,9 @@ func (p statusPage) group(g driver.GroupStatus, o driver.Overview) {
 	case g.Size != nil && g.Size.Min < g.Size.Max:
 		facts = append(facts, fmt.Sprintf("autoscaled from %d to %d", g.Size.Min, g.Size.Max))
 	}
-	facts = append(facts, pricing.Label(g.Capacity))
+	if g.Capacity != "" {
+		facts = append(facts, pricing.Label(g.Capacity))
+	}
 	if cost := pricing.OfGroup(o.Cost, g.Name); cost.Hourly == nil {
 		facts = append(facts, "cost unknown")
 	} else {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -219,7 +220,7 @@ func Total(histories []History, began, ended time.Time) (s Spending, ran bool) {
 		}
 	}
 	if s.Unknown == "" {
-		s.Total = &total
+		s.Total = new(math.Round(total*1e6) / 1e6)
 	}
 	return s, ran || s.Unknown != ""
 }

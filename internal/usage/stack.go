@@ -23,6 +23,8 @@ import (
 // tagLaunchTemplate is on an instance, and has the ID of its template.
 const tagLaunchTemplate = "aws:ec2launchtemplate:id"
 
+const terminated = string(ec2types.InstanceStateNameTerminated)
+
 // owns reports whether a resource counts as the stack's. vpc is empty for one that is in none. This decides only what
 // is shown; what may be deleted is for package cleanup to say.
 func owns(s cleanup.Stack, tags map[string]string, vpc string) bool {
@@ -150,7 +152,7 @@ func (l *Listing) addInstances(found groups, s cleanup.Stack, holds []string) {
 		node := newNode(i, holds)
 		g := found.named(name)
 		g.scalingGroups = including(g.scalingGroups, tags[tagkey.AutoScalingGroup])
-		if node.State == string(ec2types.InstanceStateNameTerminated) {
+		if node.State == terminated {
 			g.terminated = append(g.terminated, node)
 			continue
 		}
@@ -229,10 +231,12 @@ func (l *Listing) finish(g *Group) Group {
 			g.Capacity = r.Capacity
 		}
 	}
-	for _, n := range g.Nodes {
+	for _, n := range slices.Concat(g.Nodes, g.terminated) {
+		if n.State == terminated && len(g.InstanceTypes) > 0 {
+			break // It may be from before the group's type changed.
+		}
 		g.InstanceTypes, g.Zones, g.Capacity = including(g.InstanceTypes, n.InstanceType), including(g.Zones, n.Zone), cmp.Or(g.Capacity, n.capacity)
 	}
-	g.Capacity = cmp.Or(g.Capacity, pricing.OnDemand)
 	if l.unknown.Nodes != "" {
 		g.Nodes = nil
 	}

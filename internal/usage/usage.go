@@ -68,8 +68,8 @@ type Group struct {
 	InstanceTypes []string `json:"instanceTypes"`
 	// Zones are the names of its zones. A group with EFA has one.
 	Zones []string `json:"zones"`
-	// Capacity is how its nodes are bought: on-demand, spot, reserved, held or capacity-block.
-	Capacity pricing.Capacity `json:"capacity"`
+	// Capacity is how its nodes are bought: on-demand, spot, reserved, held or capacity-block. It is empty while nothing shows which.
+	Capacity pricing.Capacity `json:"capacity,omitzero"`
 	Paused   bool             `json:"paused,omitzero"`
 	// Size is its Auto Scaling group's. It is nil if there is none yet, or if it could not be read.
 	Size *Size `json:"size"`

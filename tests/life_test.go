@@ -103,6 +103,7 @@ func BenchmarkLifeEndsForEveryKindOfGroup(b *testing.B) {
 	all.start(b, 0, destroyCommand)()
 
 	b.ReportMetric(0, "ns/op")
+	b.Log(all[0].trace(all[0].steps[0]))
 	all.requireToldToTerminate(b, 4)
 }
 

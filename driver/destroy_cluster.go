@@ -21,13 +21,13 @@ const eksClusterType = "aws:eks/cluster:Cluster"
 // it from the state. The network Drain waits until it has gone. A cluster that it cannot start on is left to the engine.
 func (d *destruction) startClusterDeletion(ctx context.Context, plan cleanup.Report) error {
 	cluster, found := d.clusterToStart(plan)
-	if !found {
+	// With nothing due, no run of the engine would show that the stack is not locked.
+	due := d.dueBefore(cluster)
+	if !found || len(due) == 0 {
 		return nil
 	}
-	if due := d.dueBefore(cluster); len(due) > 0 {
-		if err := d.runDestroy(ctx, optdestroy.Target(due), optdestroy.TargetDependents()); err != nil {
-			return err
-		}
+	if err := d.runDestroy(ctx, optdestroy.Target(due), optdestroy.TargetDependents()); err != nil {
+		return err
 	}
 	if d.cleaner.RemoveCluster(ctx, d.target) != nil {
 		return ctx.Err() // The engine will meet the same obstacle, and report it.

@@ -81,7 +81,7 @@ linters:
           allow: [
             &capacity github.com/efastack/efastack/internal/nodes/capacity$, &kube github.com/efastack/efastack/internal/kube$,
             &pricing github.com/efastack/efastack/internal/aws/pricing$,
-            github.com/efastack/efastack/internal/nodes/readiness$, *userdata, *tagkey, *awsapi, *spec]
+            github.com/efastack/efastack/internal/nodes/readiness$, *userdata, *tagkey, *awsconfig, *awsapi, *spec]
         hold:
           <<: *layer
           files: ["${base-path}/internal/nodes/hold/*.go", "!$test"]

@@ -90,7 +90,8 @@ func TestStatusShowsWhatItCouldNotReadAsUnknown(t *testing.T) {
 		},
 	}, time.Now())
 	for _, pattern := range []string{
-		`Cluster +unknown\nExpires +unknown\nCost +unknown\n`, `i-1 +running +\? +\? +\?/\? +\?/\? +\?/4\n`, `Node group b: \?, no Auto Scaling group, cost unknown\n`,
+		`Cluster +unknown\nExpires +unknown\nCost +unknown\n`, `i-1 +running +\? +\? +\?/\? +\?/\? +\?/4\n`,
+		`Node group b: \?, no Auto Scaling group, cost unknown\n`,
 		`Could not read the expiry: no tags\.`, `Could not read what the nodes offer: no answer\.`, "No outputs",
 	} {
 		assert.Regexp(t, pattern, text)

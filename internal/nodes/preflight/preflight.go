@@ -191,7 +191,7 @@ func (p *preflight) allChecks() []check {
 	switch {
 	case !p.isGuest():
 		return []check{
-			p.checkVersion, p.checkUpgrade, p.checkAddons, p.checkAddonsCanRun, p.checkImages, p.checkReservations,
+			p.checkNotDeleting, p.checkVersion, p.checkUpgrade, p.checkAddons, p.checkAddonsCanRun, p.checkImages, p.checkReservations,
 			p.checkVCPUs, p.checkVPCQuota, p.checkAddressQuota, p.checkDNS, p.checkSubnets, p.checkSecurityGroups, p.checkInstallers,
 		}
 	case p.host == nil: // The rest need the cluster's version or network.
@@ -215,7 +215,7 @@ func CheckEssentials(ctx context.Context, cfg aws.Config, stack string, s spec.S
 	if p.isGuest() {
 		return tidy(run(ctx, append(p.guestChecks(), p.optionChecks()...)...))
 	}
-	return tidy(run(ctx, append(p.optionChecks(), p.checkUpgrade, p.checkDNS)...))
+	return tidy(run(ctx, append(p.optionChecks(), p.checkNotDeleting, p.checkUpgrade, p.checkDNS)...))
 }
 
 func run(ctx context.Context, checks ...check) Findings {

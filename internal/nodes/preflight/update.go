@@ -41,6 +41,14 @@ func (p *preflight) describeCluster(ctx context.Context) described {
 	return described{awsapi.OrZero(out).Cluster, err}
 }
 
+// checkNotDeleting is for an up after a destroy that was stopped. It would pay for its holds and its network, and then fail.
+func (p *preflight) checkNotDeleting(context.Context) Findings {
+	if awsapi.OrZero(p.cluster().Cluster).Status != ekstypes.ClusterStatusDeleting {
+		return nil
+	}
+	return Findings{finding(Error, "stack", p.stack, "has a cluster that EKS is deleting", "run `efastack destroy`, which waits for that, and then up")}
+}
+
 // versionSteps returns the cluster's version, and how many minor versions above it the spec's is. ok is false
 // without a cluster, and for a version that Validate refuses.
 func (p *preflight) versionSteps() (running string, steps int, ok bool) {

@@ -150,6 +150,10 @@ var holdReleaseKind = framework.Kind[holdReleaseInputs, struct{}]{
 		if in.PlacementGroups {
 			return client.Remove(ctx)
 		}
-		return client.Release(ctx, in.NodeGroup, in.ReservationID)
+		// A failure here would keep the nodes and the cluster running too. The last release tries again, and can fail.
+		if err := client.Release(ctx, in.NodeGroup, in.ReservationID); err != nil {
+			c.Note("a hold may go on billing: " + err.Error())
+		}
+		return ctx.Err()
 	},
 }

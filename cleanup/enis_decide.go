@@ -87,7 +87,7 @@ func (e *eniEvaluation) decide(n *eni) decision {
 	if n.creator == "" {
 		hostLeaving := e.decisions[host.key()].leaving() || n.primary && e.terminating(host)
 		if n.attached && host.present() && hostLeaving && !e.scope.narrow() {
-			return decision{act: wait, reason: n.instance + " is shutting down", blocker: n.instance}
+			return decision{act: wait, reason: n.instance + " is " + host.going(), blocker: n.instance}
 		}
 		if n.attached {
 			return e.inUse(n, host)
@@ -137,7 +137,7 @@ func (e *eniEvaluation) decideOurs(n *eni, host *instance, abandoned bool) decis
 	trunkUnknown := n.branch && n.trunk == "" && host.state == instanceUnknown
 	switch {
 	case e.terminating(host):
-		return decision{act: wait, reason: n.instance + " is shutting down", blocker: n.instance}
+		return decision{act: wait, reason: n.instance + " is " + host.going(), blocker: n.instance}
 	case host.state == instanceLive && n.detached():
 		return decision{reason: n.instance + " runs, and may be about to attach it", blocker: n.instance, fix: e.decisions[host.key()].fix}
 	case host.state == instanceLive:

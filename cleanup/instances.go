@@ -50,6 +50,14 @@ func (i *instance) present() bool {
 	return !i.elsewhere && (i.state == instanceLive || i.state == instanceTerminating)
 }
 
+// going describes an instance that is terminating, or is only expected to.
+func (i *instance) going() string {
+	if i.running {
+		return "still running, and due to be terminated"
+	}
+	return "shutting down"
+}
+
 func instanceRow() *kindRow {
 	describe := []string{"ec2:DescribeInstances"}
 	notTerminated := filter("instance-state-name", "pending", "running", "shutting-down", "stopping", "stopped")
@@ -237,7 +245,7 @@ func (e *evaluation) ofOurNodes(o ownership) bool {
 func evaluateNode(i *instance) decision {
 	switch {
 	case i.state == instanceTerminating:
-		return decision{act: wait, reason: "shutting down"}
+		return decision{act: wait, reason: i.going()}
 	case i.keep:
 		return kept("tagged " + spec.TagKeep)
 	}
@@ -255,7 +263,7 @@ func (e *evaluation) evaluateStray(i *instance) decision {
 	case d.act == keep:
 		return d
 	case i.state == instanceTerminating:
-		return decision{act: wait, reason: "shutting down"}
+		return decision{act: wait, reason: i.going()}
 	case d.act == wait && i.creator == creatorAutoMode:
 		return d // EKS terminates it with the cluster
 	case i.managed:

@@ -44,6 +44,8 @@ type Stack struct {
 	// CutShort is when an up may have been interrupted in the middle of a create call. Nothing is reported clean
 	// until listings have had time to show the resource that the call may have created.
 	CutShort time.Time
+	// Stopped says that its destroy was stopped part way, so that [Cleaner.Verify] does not wait for leftovers to go.
+	Stopped bool
 	// These are as in [Scope].
 	TerminateInstances, DeleteVolumes, DeleteSnapshots bool
 }

@@ -26,7 +26,7 @@ func (c *Cleaner) Verify(ctx context.Context, s Stack) (Report, error) {
 	// Listings lag deletions, so what a destroy deletes gets half a minute to go.
 	lagEnds := time.Now().Add(30 * time.Second)
 	_ = poll.Until(ctx, poll.Pauses{First: time.Second, Max: 16 * time.Second}, func() (bool, error) {
-		isLast := time.Now().After(lagEnds) // a slow listing shows the account as it was when it began
+		isLast := s.Stopped || time.Now().After(lagEnds) // a slow listing shows the account as it was when it began
 		found, mayLag := c.remains(ctx, s)
 		if ctx.Err() != nil {
 			return true, nil // a listing that was cut short says nothing

@@ -101,7 +101,10 @@ func (s *Stack) Destroy(ctx context.Context, opts DestroyOptions) (cleanup.Repor
 		s.last.recover = true
 	}
 	if failed != nil && errors.Is(ctx.Err(), context.Canceled) {
-		failed = fmt.Errorf("destroy was stopped: %w", context.Cause(ctx))
+		failed, d.target.Stopped = fmt.Errorf("destroy was stopped: %w", context.Cause(ctx)), true
+		for i := range d.others {
+			d.others[i].target.Stopped = true
+		}
 	}
 
 	// Verify even if ctx is cancelled: the list of leftovers matters most when the destroy was cut short.

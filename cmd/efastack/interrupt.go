@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/efastack/efastack/cleanup"
 	"github.com/efastack/efastack/driver"
 	"github.com/efastack/efastack/internal/aws/awsconfig"
+	"github.com/efastack/efastack/internal/aws/pricing"
 	"github.com/efastack/efastack/spec"
 )
 
@@ -64,14 +66,17 @@ func (a *app) whenStopped(ctx context.Context, happening, recovery string) (over
 // afterUp prints an up's error, and then what the up has left and how to go on. It returns the error's exit code.
 func (a *app) afterUp(ctx context.Context, f *stackFlags, s *driver.Stack, wanted spec.Spec, failed error) error {
 	exit, stopped := a.report(failed), ctx.Err() != nil
-	if !stopped && (exit.code == exitBadInput || errors.Is(failed, driver.ErrLocked)) {
-		return exit // It was refused, and changed nothing.
+	// A refused up has changed nothing, unless it has a hold: those are made before the engine has seen the rest of the config.
+	refused := !stopped && exit.code == exitBadInput
+	holds := slices.ContainsFunc(wanted.WithDefaults().NodeGroups, func(g spec.NodeGroup) bool { return g.CapacityReservation == spec.HoldReservation })
+	if refused && !holds || !stopped && errors.Is(failed, driver.ErrLocked) {
+		return exit
 	}
 	now, err := lookAgain(ctx, s, driver.OverviewOptions{Spec: wanted})
 	switch notBegun := errors.Is(err, driver.ErrNoStack) || now.Status == driver.StatusLost; {
 	case notBegun && stopped:
 		a.say("Stack %s was not created.", s.Name())
-	case notBegun, !stopped && (err != nil || isFree(now.Cost)):
+	case notBegun, refused && !hasIdleHold(now), !stopped && (err != nil || isFree(now.Cost)):
 	case err != nil || now.Interrupted:
 		a.sayLeft(now, err, "To delete it, with what its state may lack:\n  "+f.commandLine(s, "destroy", "--recover"))
 	default:
@@ -113,6 +118,13 @@ func lookAgain(ctx context.Context, s *driver.Stack, opts driver.OverviewOptions
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	return s.Overview(ctx, opts)
+}
+
+func hasIdleHold(now driver.Overview) bool {
+	hasRoom := func(r driver.ReservationStatus) bool {
+		return r.Capacity == pricing.Held && r.Used != nil && *r.Used < *r.Total
+	}
+	return slices.ContainsFunc(now.NodeGroups, func(g driver.GroupStatus) bool { return slices.ContainsFunc(g.Reservations, hasRoom) })
 }
 
 func isFree(cost *driver.Cost) bool { return cost != nil && cost.Hourly != nil && *cost.Hourly == 0 }

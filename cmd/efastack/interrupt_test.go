@@ -71,3 +71,12 @@ Groups   gpu: 0 of 2 × p5.48xlarge, us-west-2a, 2 held
 Cost     $110 an hour
          Group gpu is held`)
 }
+
+func TestAHoldWithRoomIsNoticed(t *testing.T) {
+	with := func(capacity pricing.Capacity, used int) driver.Overview {
+		return driver.Overview{NodeGroups: []driver.GroupStatus{{Reservations: []driver.ReservationStatus{{Capacity: capacity, Used: &used, Total: new(4)}}}}}
+	}
+	assert.True(t, hasIdleHold(with(pricing.Held, 1)))
+	assert.False(t, hasIdleHold(with(pricing.Held, 4)))
+	assert.False(t, hasIdleHold(with(pricing.Reserved, 1)))
+}

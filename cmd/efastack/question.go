@@ -247,6 +247,12 @@ func writeLosses(line func(string, ...any), plan driver.Plan) {
 			cause = " (it is not in the config)"
 		}
 		text := fmt.Sprintf("group %s is %sd%s", name, c.Op, cause)
+		pausesHold := func(g driver.PlannedGroup) bool {
+			return g.Name == name && g.Count == 0 && pricing.Capacity(g.Capacity) == pricing.Held
+		}
+		if slices.ContainsFunc(plan.NodeGroups, pausesHold) && oldCounts[name] > 0 {
+			text = "group " + name + " is paused and gives up its hold"
+		}
 		if n, known := oldCounts[name]; n > 0 || !known {
 			text += ", which terminates its nodes"
 		}

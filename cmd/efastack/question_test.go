@@ -64,7 +64,7 @@ func TestTheFoldedChangesStillNameWhatTerminatesNodes(t *testing.T) {
 	plan := driver.Plan{
 		NodeGroups: []driver.PlannedGroup{
 			{Name: "gpu", Count: 1, OldCount: new(2)}, {Name: "cpu", Count: 1, OldCount: new(3)}, {Name: "idle", OldCount: new(0)},
-			{Name: "autoscaled", Count: 1, MaxCount: 8, OldCount: new(5)},
+			{Name: "autoscaled", Count: 1, MaxCount: 8, OldCount: new(5)}, {Name: "rests", OldCount: new(2), Capacity: "held"},
 		},
 		RemovedGroups: []driver.PlannedGroup{{Name: "old", OldCount: new(4)}},
 		Changes: []driver.Change{
@@ -74,6 +74,7 @@ func TestTheFoldedChangesStillNameWhatTerminatesNodes(t *testing.T) {
 			{Op: "update", Type: group, Name: "cpu", Component: "cpu"},
 			{Op: "replace", Type: group, Name: "idle", Component: "idle", Properties: []string{"name"}},
 			{Op: "delete", Type: group, Name: "old", Component: "old"},
+			{Op: "replace", Type: drain, Name: "rests", Component: "rests", Properties: []string{"launch.reservation"}},
 			{Op: "replace", Type: "aws:eks/cluster:Cluster", Name: "cluster", Component: "cluster", Properties: []string{"roleArn"}},
 			{Op: "create", Type: "aws:ec2/subnet:Subnet", Name: "vpc-a", Component: "vpc"},
 			{Op: "create", Type: "aws:ec2/routeTableAssociation:RouteTableAssociation", Name: "vpc-a", Component: "vpc"},
@@ -86,11 +87,13 @@ Changes  network: 2 to create
          group gpu: 1 to update, 2 to replace
          group idle: 1 to replace
          group old: 1 to delete
+         group rests: 1 to replace
 Beware   Cluster cluster is replaced (roleArn)
          group cpu shrinks, which terminates 2 of its 3 nodes
          group gpu is replaced (launch.imageId), which terminates its nodes
          group idle is replaced (name)
-         group old is deleted (it is not in the config), which terminates its nodes`, written(func(line func(string, ...any)) {
+         group old is deleted (it is not in the config), which terminates its nodes
+         group rests is paused and gives up its hold, which terminates its nodes`, written(func(line func(string, ...any)) {
 		writeChanges(line, plan.Changes)
 		writeLosses(line, plan)
 	}))

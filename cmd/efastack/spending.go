@@ -28,7 +28,7 @@ func writeSpending(line func(string, ...any), s *driver.Spending) {
 	}
 	line("It cost an estimated %s in %s, at today's list prices (%s).",
 		pricing.Money(s.Total, s.Currency), roughly(time.Since(s.Since)), strings.Join(counted, ", "))
-	line("That counts nodes, holds, the control plane and NAT; not volumes, traffic, or node groups that an earlier up replaced.")
+	line("That counts nodes, holds, the control plane and NAT; not volumes, traffic, or groups replaced over an hour ago.")
 	if s.PrepaidNodeHours > 0 {
 		line("It leaves out %s in a Capacity Block, which was paid up front.", hoursOf(s.PrepaidNodeHours, "node-hours"))
 	}

@@ -128,7 +128,7 @@ func TestTheTotalAfterADestroySaysThatItIsAnEstimateAndOfWhat(t *testing.T) {
 	assert.Empty(t, text(nil))
 	assert.Equal(t, "What it cost in all is unknown: denied.\n", text(&driver.Spending{Unknown: "denied"}))
 	assert.Equal(t, `It cost an estimated $331 in 10h0m, at today's list prices (6.0 node-hours in the last 2h0m, 0.5 unused hours of a hold).
-That counts nodes, holds, the control plane and NAT; not volumes, traffic, or node groups that an earlier up replaced.
+That counts nodes, holds, the control plane and NAT; not volumes, traffic, or groups replaced over an hour ago.
 It leaves out 1.0 node-hours in a Capacity Block, which was paid up front.
 It leaves out nodes that terminated more than an hour ago: denied.
 `, text(&driver.Spending{

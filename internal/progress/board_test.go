@@ -40,10 +40,13 @@ func TestAnUpsLinesCountOnlyTheTimeOfTheirOwnSteps(t *testing.T) {
 		b.End(subnet.Step(Create), true)
 		b.Begin(cluster.Step(Create))
 		time.Sleep(130 * time.Second)
+		assert.Contains(t, drawn(b), "· network", "nodes have no way out yet")
+		run(b, Resource{Type: routeType, Name: "vpc-private", Component: "vpc"}.Step(Create), 0)
+		time.Sleep(settleTime)
 		assert.Equal(t, `
-⠋ Up  2m14s
-  ✓ network            3s  2 created
-  ⠋ control plane   2m10s  creating the EKS cluster
+⠋ Up  2m15s
+  ✓ network            3s  3 created
+  ⠋ control plane   2m11s  creating the EKS cluster
   · group gpu          1s  1 created so far`, drawn(b))
 
 		b.End(cluster.Step(Create), true)

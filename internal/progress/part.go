@@ -58,6 +58,7 @@ const (
 	drainType        = "efastack:index:Drain"
 	holdType         = "efastack:index:Hold"
 	releaseType      = "efastack:index:HoldRelease"
+	routeType        = "aws:ec2/route:Route"
 	fabricType       = "efastack:index:Fabric"
 )
 

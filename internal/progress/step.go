@@ -1,5 +1,7 @@
 package progress
 
+import "strings"
+
 // Op is what a step does to its resource.
 type Op int
 
@@ -57,6 +59,8 @@ func (r Resource) Step(op Op) Step {
 		s.name, s.main = "terminating its nodes", true
 	case r.Type == fabricType && op != Delete:
 		s.name, s.main = "waiting for its nodes", true
+	case s.part.kind == network && op == Create:
+		s.main = r.Type == routeType && strings.HasSuffix(r.Name, "-private") // It comes last, after the NAT gateway.
 	case r.Type == holdType && op != Delete:
 		s.name, s.main = "asking EC2 for capacity", true
 	case r.Type == releaseType && op == Delete:

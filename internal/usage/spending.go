@@ -22,7 +22,7 @@ import (
 const firstWave = 5 * time.Minute
 
 // Spending is an estimate of what a stack has cost in all, at today's list prices. It counts nodes, holds, the control
-// plane and NAT gateways. It lacks volumes, traffic, and node groups that an earlier up replaced or removed.
+// plane and NAT gateways. It lacks volumes, traffic, and groups replaced or removed over an hour ago.
 type Spending struct {
 	Currency string `json:"currency"`
 	// Total is nil if a price or a listing that it needs could not be had, and Unknown then says why.

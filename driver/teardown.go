@@ -16,6 +16,9 @@ type attempt struct {
 	stackID string
 }
 
+// UpBegan reports whether an Up of this handle got far enough to change the stack.
+func (s *Stack) UpBegan() bool { return s.last != nil }
+
 // Teardown undoes this handle's Up, however that ended. It recovers if the Up or a Destroy was cut short. It
 // deletes nothing if no Up reached the engine, so it is safe to defer before Up. If an Up stopped that early and
 // the stack already existed, the error says so. Give Teardown a context of its own, because Up's may be cancelled.

@@ -115,7 +115,7 @@ func TestAWholeLifeInACompanysAccount(t *testing.T) {
 	lost := sh.withEmptyBackend(t).must(t, "efastack", "destroy", "--yes", "--stack", c.Stack, "--profile", "company", "--region", "us-east-1")
 	assert.Contains(t, lost.stdout, "pass --region us-west-2", "with no state, nothing else says that it looked in the wrong region")
 
-	under(t, c, deploy, func() { assert.JSONEq(t, `{"items": []}`, efastack(0, "destroy", "--yes", "--json").stdout) })
+	under(t, c, deploy, func() { destroyedAndPriced(t, efastack(0, "destroy", "--yes", "--json").stdout) })
 	assert.NotEmpty(t, deletedENIs(c))
 	assert.ElementsMatch(t, before, c.Sandbox.Remaining())
 }

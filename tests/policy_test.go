@@ -95,7 +95,7 @@ nodeGroups:
 		assert.Len(t, drained.With(cleanup.Deleted), len(leaks))
 		assert.ElementsMatch(t, leaks, deletedENIs(c)[guestsLeaks:])
 
-		assert.JSONEq(t, `{"items": []}`, sh.must(t, "efastack", "destroy", "--stack", c.Stack, "--yes", "--json").stdout)
+		destroyedAndPriced(t, sh.must(t, "efastack", "destroy", "--stack", c.Stack, "--yes", "--json").stdout)
 	})
 	assert.NotEmpty(t, served(c, "PutMetricData"))
 }
@@ -114,6 +114,17 @@ nodeGroups:
 `, cluster)
 	assert.Subset(t, under(t, host, policy, func() {
 		sh.up(t, config, "--stack", "guest")
-		assert.JSONEq(t, `{"items": []}`, sh.must(t, "efastack", "destroy", "--stack", "guest", "--yes", "--json").stdout)
+		destroyedAndPriced(t, sh.must(t, "efastack", "destroy", "--stack", "guest", "--yes", "--json").stdout)
 	}), []string{"eks:DescribeAddon", "eks:CreateAccessEntry", "eks:CreateNodegroup", "eks:DeleteAccessEntry"})
+}
+
+// destroyedAndPriced checks the document of a destroy: nothing is left, and the policy let it read the prices.
+func destroyedAndPriced(t *testing.T, document string) {
+	t.Helper()
+	got := decode[struct {
+		Items []cleanup.Item
+		Spent struct{ Total float64 }
+	}](t, document)
+	assert.Equal(t, []cleanup.Item{}, got.Items)
+	assert.Positive(t, got.Spent.Total, document)
 }

@@ -142,7 +142,9 @@ func TestPlainPulumiRenewsAnExpiryAndSeesNoChangeInIt(t *testing.T) {
 	assert.True(t, renewed.Expires.After(first.Expires))
 	assert.Subset(t, clusterTags(t, c, name), map[string]string{"efastack:repository": repository, "efastack:pull-request": "12", tagkey.TTL: "3h"})
 	sh.must(t, "efastack", "preview", "--stack", name, "--expect-no-changes")
-	assert.Equal(t, renewed, listed(t, sh)[name], "a preview renews nothing")
+	previewed := listed(t, sh)[name]
+	previewed.CostUntilExpiry = renewed.CostUntilExpiry // It falls as time passes.
+	assert.Equal(t, renewed, previewed, "a preview renews nothing")
 
 	sh.write(t, "efastack.yaml", oneNode)
 	assert.Contains(t, sh.must(t, "efastack", "up", "--yes", "--stack", name).stderr, "reap will leave this stack")

@@ -66,12 +66,11 @@ func (a *app) whenStopped(ctx context.Context, happening, recovery string) (over
 // afterUp prints an up's error, and then what the up has left and how to go on. It returns the error's exit code.
 func (a *app) afterUp(ctx context.Context, f *stackFlags, s *driver.Stack, wanted spec.Spec, failed error) error {
 	exit, stopped := a.report(failed), ctx.Err() != nil
-	// A refused up has changed nothing, unless it has a hold: those are made before the engine has seen the rest of the config.
-	refused := !stopped && exit.code == exitBadInput
-	holds := slices.ContainsFunc(wanted.WithDefaults().NodeGroups, func(g spec.NodeGroup) bool { return g.CapacityReservation == spec.HoldReservation })
-	if refused && !holds || !stopped && errors.Is(failed, driver.ErrLocked) {
+	if !stopped && !s.UpBegan() {
 		return exit
 	}
+	// A config that the engine refuses changes nothing but the holds, which are made first.
+	refused := !stopped && exit.code == exitBadInput
 	now, err := lookAgain(ctx, s, driver.OverviewOptions{Spec: wanted})
 	switch notBegun := errors.Is(err, driver.ErrNoStack) || now.Status == driver.StatusLost; {
 	case notBegun && stopped:

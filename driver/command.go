@@ -2,6 +2,7 @@ package driver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,8 @@ func (c *command) Run(
 	cmd.Dir, cmd.Stdin = filepath.Clean(dir), stdin
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(append(out, &stdout)...), io.MultiWriter(append(errOut, &stderr)...)
 	cmd.Env = append(append(c.env.Environ(), env...), "PULUMI_AUTOMATION_API=true", "PULUMI_SKIP_UPDATE_CHECK=true")
+	// The AWS provider builds its whole schema as it starts, while the nodes bill. Fewer collections shorten that.
+	cmd.Env = append(cmd.Env, "GOGC="+cmp.Or(c.env.Get("GOGC"), "400"))
 	// A second interrupt makes pulumi drop everything, so the terminal's must not reach it too.
 	proc.Detach(cmd)
 	cmd.Cancel, cmd.WaitDelay = func() error { return proc.Interrupt(cmd.Process) }, c.grace

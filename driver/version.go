@@ -18,7 +18,7 @@ type storedCluster struct{ urn, version string }
 
 func (st stored) storedCluster() (c storedCluster) {
 	for _, r := range st.deployment.Resources {
-		if r.Type == "aws:eks/cluster:Cluster" && !r.Delete {
+		if r.Type == eksClusterType && !r.Delete {
 			c.urn = string(r.URN)
 			c.version, _ = r.Outputs["version"].(string)
 		}
